@@ -1,0 +1,1 @@
+"""Samplers, sensitivities, thresholds and accounting. No SQL and no I/O."""
