@@ -1,0 +1,27 @@
+"""The schema file: the budget, the tables, and what is public about each column."""
+
+from dpsql.schema.load import load_schema
+from dpsql.schema.model import (
+    MAX_QUERY_EPSILON,
+    MIN_QUERY_EPSILON,
+    Budget,
+    Column,
+    ColumnType,
+    Link,
+    Schema,
+    Table,
+    Value,
+)
+
+__all__ = [
+    "MAX_QUERY_EPSILON",
+    "MIN_QUERY_EPSILON",
+    "Budget",
+    "Column",
+    "ColumnType",
+    "Link",
+    "Schema",
+    "Table",
+    "Value",
+    "load_schema",
+]
