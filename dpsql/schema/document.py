@@ -12,6 +12,8 @@ MAX_BYTES = 2_000_000
 MAX_NODES = 250_000
 MAX_DEPTH = 32
 
+# Long text counts as several nodes, or aliases to it would make a small file enormous.
+_CHARACTERS_PER_NODE = 100
 _CORE_TAGS = {
     f"tag:yaml.org,2002:{name}"
     for name in ("str", "int", "float", "bool", "timestamp", "seq", "map")
@@ -26,6 +28,11 @@ def read_document(path: str | os.PathLike[str]) -> Node:
         root = yaml.compose(source.text, yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(source, error) from None
+    except UnicodeDecodeError:  # the C parser's answer to a tag like !%c0%80
+        raise SchemaError(
+            f"The schema file {name} holds a malformed YAML tag.",
+            hint="Put quotes around text that starts with an exclamation mark.",
+        ) from None
     if root is None:
         raise SchemaError(
             f"The schema file {name} is empty.", hint="It needs version, budget and tables."
@@ -91,7 +98,7 @@ def _check_limits(source: Source) -> None:
     for event in yaml.parse(source.text, yaml.CBaseLoader):
         size = depth = 0
         if isinstance(event, yaml.ScalarEvent):
-            size = 1
+            size = 1 + len(event.value) // _CHARACTERS_PER_NODE
             anchors[event.anchor] = size, depth
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
@@ -132,6 +139,9 @@ def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> SchemaError:
     hint = "Check the indentation, and put quotes around text that holds : # , [ ] { or }."
     if source.text.startswith("\t", mark.index):
         hint = "Indent with spaces; YAML does not allow tabs."
+    elif "\xa0" in source.text:
+        line = source.text.count("\n", 0, source.text.index("\xa0")) + 1
+        hint += f" Line {line} holds a no-break space, which YAML does not take for a space."
     elif error.context_mark and not source.text[mark.index :].strip():
         # The parser ran off the end of the file, so show where the open construct began.
         mark, hint = error.context_mark, "Close the bracket or quote, or add the missing colon."

@@ -85,7 +85,7 @@ def _read_moment(node: Node, pattern: str, kind: str, hint: str) -> datetime:
     if not re.fullmatch(pattern, node.text()):
         raise _expected(node, kind, hint)
     try:
-        moment = datetime.fromisoformat(node.text())
+        moment = datetime.fromisoformat(re.sub(" (?=[-+Z])", "", node.text()))
         return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
     except (ValueError, OverflowError) as error:
         raise _expected(node, f"{kind} that exists ({error})", hint) from None

@@ -78,7 +78,7 @@ def _read_table(key: Node, node: Node) -> tuple[Table, Node | None]:
 
 
 def _read_person(node: Node, table: Table) -> str:
-    if node.text() == "row":
+    if node.text() == "row" or (node.text().lower() == "row" and "row" not in table.columns):
         if table.max_rows not in (None, 1):
             raise node.error(
                 f"Each row of {table.name} is one person, yet max_rows is {table.max_rows}.",
