@@ -35,14 +35,20 @@ def open_file(path: Path, accounting: str) -> sqlite3.Connection:
         _create(path, accounting)
     if not path.is_file():
         raise DataError(f"The ledger {path} is not a file.", hint="Give the path of a file.")
-    if path.stat().st_size == 0:
+    size = path.stat().st_size
+    if size == 0:
         raise format.Damage("it is empty")
     # A writer would fold the log into the file on closing, even into one that we refuse.
     with closing(_connect(f"{path.as_uri()}?mode=ro")) as reader:
         reader.execute("BEGIN")
         _check(reader, path, accounting)
+    # SQLite pads a partial last page with zeros. Only a log could still hold the whole of it.
+    if size % format.PAGE_SIZE and not has_log:
+        raise format.Damage("it is cut short")
     db = _connect(f"{path.as_uri()}?mode=rw")
     db.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
+    # 16 MB of log, so that storing one large answer does not wait for a checkpoint.
+    db.execute("PRAGMA wal_autocheckpoint = 4000")
     return db
 
 

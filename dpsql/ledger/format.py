@@ -15,9 +15,11 @@ from dpsql.privacy.cost import Cost
 
 APPLICATION_ID = int.from_bytes(b"dpsq")
 VERSION = 1
+PAGE_SIZE = 4096
 
 # An empty cell stands for all people, and an empty analyst in `totals` for all analysts.
 _TABLES = f"""
+PRAGMA page_size = {PAGE_SIZE};
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 CREATE TABLE settings (
