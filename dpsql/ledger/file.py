@@ -47,8 +47,6 @@ def open_file(path: Path, accounting: str) -> sqlite3.Connection:
         raise format.Damage("it is cut short")
     db = _connect(f"{path.as_uri()}?mode=rw")
     db.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
-    # 16 MB of log, so that storing one large answer does not wait for a checkpoint.
-    db.execute("PRAGMA wal_autocheckpoint = 4000")
     return db
 
 
