@@ -1,0 +1,67 @@
+"""A DuckDB connection that is cut off from the machine, and whose queries can be cancelled."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from dpsql.errors import DataError, QueryCancelled
+
+_LOCKDOWN = """
+    SET GLOBAL TimeZone = 'UTC';
+    SET GLOBAL Calendar = 'gregorian';
+    SET GLOBAL python_enable_replacements = false;
+    SET autoinstall_known_extensions = false;
+    SET autoload_known_extensions = false;
+    SET enable_external_access = false;
+    SET lock_configuration = true;
+"""
+
+
+class Connection:
+    def __init__(self, setup: str) -> None:
+        """Run `setup` in a new in-memory database, and then lock its settings."""
+        self._database = duckdb.connect()
+        self._running: set[duckdb.DuckDBPyConnection] = set()
+        try:
+            self._database.execute(f"{setup}; {_LOCKDOWN}")
+        except BaseException:
+            self._database.close()
+            raise
+
+    @contextmanager
+    def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Yield a cursor for one query, since an interrupt reaches only the cursor that it names."""
+        try:
+            cursor = self._database.cursor()
+        except duckdb.ConnectionException:
+            raise DataError("The session is closed.", hint="Connect again.") from None
+        self._running.add(cursor)
+        try:
+            yield cursor
+        except duckdb.InterruptException:
+            raise QueryCancelled("The query was cancelled.") from None
+        except RuntimeError as error:
+            # DuckDB wraps the exception of a signal that arrives while it runs.
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                cursor.interrupt()
+                raise KeyboardInterrupt from None
+            raise
+        finally:
+            self._running.discard(cursor)
+            cursor.close()
+
+    def cancel(self) -> None:
+        for cursor in list(self._running):
+            with suppress(duckdb.ConnectionException):  # it finished meanwhile
+                cursor.interrupt()
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def complaint(error: duckdb.Error) -> str:
+    """Return what DuckDB says is wrong, without its prefix, its echo of the SQL or its lists."""
+    message = re.sub(r"^[A-Za-z ]+ Error: ", "", str(error))
+    return message.split("\n")[0].strip()
