@@ -1,0 +1,89 @@
+"""Parts of an expression that read no row. DuckDB evaluates them once, before any charge."""
+
+import re
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+
+from sqlglot import exp
+
+from dpsql.dialects.duckdb import quote
+from dpsql.errors import QueryRefused
+from dpsql.plan import types
+from dpsql.plan.expr import FALSE, NULL, TRUE, Constant, number, string
+from dpsql.plan.functions.dates import Span
+from dpsql.plan.types import Type
+from dpsql.sandbox import Rejected, Sandbox
+from dpsql.syntax import AGGREGATES, function_name, to_sql
+
+_VOLATILE = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "currval"}
+_READS_ROWS = (exp.Column, exp.Star, exp.PositionalColumn, exp.Query, exp.Window)
+_READ_AS = {"TIMESTAMP WITH TIME ZONE": "TIMESTAMP", "UUID": "VARCHAR", '"NULL"': "INTEGER"}
+_READ_AS |= dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), "TIMESTAMP")
+_READ_AS |= dict.fromkeys(("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"), "HUGEINT")
+
+
+def is_constant(node: exp.Expr) -> bool:
+    return not any(
+        isinstance(part, _READS_ROWS)
+        or (name := function_name(part)) in _VOLATILE
+        or name in AGGREGATES
+        for part in node.bfs()
+    )
+
+
+class Constants:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._known: dict[str, Constant] = {}
+
+    def of(self, node: exp.Expr) -> Constant:
+        node = node.unnest()
+        if isinstance(node, exp.Null):
+            return NULL
+        if isinstance(node, exp.Boolean):
+            return TRUE if node.this else FALSE
+        if node.is_string:
+            return string(node.name)
+        if node.is_number and re.fullmatch(r"-?\d{1,18}(\.\d{1,18})?", spelled := to_sql(node)):
+            return number(Decimal(spelled) if "." in spelled else int(spelled))
+        if isinstance(node, exp.Cast) and node.this.is_string and node.to.is_type("date"):
+            return self.parsed(node.this.name, types.DATE)
+        return self.evaluate(to_sql(node))
+
+    def parsed(self, text: str, to: Type) -> Constant:
+        """Return a text literal as the type that it is compared with, as DuckDB reads it."""
+        if to.kind == "date":
+            with suppress(ValueError):
+                if date.fromisoformat(text).isoformat() == text:
+                    return Constant(text, to)
+        return self.evaluate(f"CAST({quote(text)} AS {to.name})")
+
+    def evaluate(self, sql: str) -> Constant:
+        if sql not in self._known:
+            try:
+                self._known[sql] = self._evaluate(sql)
+            except Rejected as error:
+                raise QueryRefused(str(error), hint="Correct this constant.") from None
+        return self._known[sql]
+
+    def _evaluate(self, sql: str) -> Constant:
+        ((name, text),) = self._sandbox.run(
+            f"SELECT typeof(x), x::VARCHAR FROM (SELECT {sql} AS x)"
+        ).values
+        found = types.named(_READ_AS.get(name, name))
+        if found is None:
+            raise QueryRefused(
+                f"A constant of the type {name} cannot be used on private rows.",
+                hint="Use numbers, text, booleans, dates, timestamps or intervals.",
+            )
+        if text is None:
+            return Constant(None, found)
+        if found.kind == "interval":
+            months, days = "year(x) * 12 + month(x)", "day(x)"
+            rest = "(hour(x) * 60 + minute(x)) * 60000000 + microsecond(x)"
+            parts = f"SELECT {months}, {days}, {rest} FROM (SELECT {sql} AS x)"
+            return Span(*self._sandbox.run(parts).values[0]).constant()
+        if found.is_exact:
+            return number(Decimal(text) if found.kind == "decimal" else int(text))
+        return string(text) if found.kind == "text" else Constant(text.removesuffix("+00"), found)

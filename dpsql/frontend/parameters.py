@@ -1,0 +1,87 @@
+"""Parameters (?, $1 and $name), written into the SQL as literals."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+from sqlglot import TokenType
+from sqlglot.tokens import Token
+
+from dpsql.dialects.duckdb import quote
+from dpsql.errors import QueryRefused, point_at
+
+Parameters = Sequence[object] | Mapping[str, object]
+
+
+def fill_in(sql: str, tokens: list[Token], parameters: Parameters | None) -> str:
+    given = _by_name(parameters)
+    pieces, unused, done, count = [], dict(given), 0, 0
+    for token, following in zip(tokens, [*tokens[1:], None], strict=False):
+        if token.token_type == TokenType.PLACEHOLDER:
+            count += 1
+            name, end = str(count), token.end
+        elif token.token_type == TokenType.PARAMETER and token.text == "$" and following:
+            name, end = following.text.lower(), following.end
+        else:
+            continue
+        if name not in given:
+            raise QueryRefused(
+                f"No value was given for the parameter {name}.",
+                hint="Pass a list of values for ? and $1, or a dictionary for $name.",
+                place=point_at(sql, token.start, end - token.start + 1),
+            )
+        unused.pop(name, None)
+        pieces += [sql[done : token.start], f"({_literal(given[name])})"]
+        done = end + 1
+    if unused:
+        raise QueryRefused(
+            f"The SQL has no place for the parameter {next(iter(unused))}.",
+            hint="Mark each place with ?, $1 or $name.",
+        )
+    return "".join([*pieces, sql[done:]])
+
+
+def _by_name(parameters: Parameters | None) -> dict[str, object]:
+    if isinstance(parameters, Mapping):
+        return {str(name).lower(): value for name, value in parameters.items()}
+    if isinstance(parameters, str | bytes) or not isinstance(parameters, Sequence | None):
+        raise QueryRefused(
+            "The parameters are neither a list nor a dictionary.",
+            hint="Put a single value in a list, and pass the cost by name, as in epsilon=0.5.",
+        )
+    return {str(position): value for position, value in enumerate(parameters or (), start=1)}
+
+
+def _literal(value: object) -> str:
+    match value:
+        case np.datetime64():
+            return _literal(value.astype("datetime64[us]").item())
+        case np.generic():
+            return _literal(value.item())
+        case None:
+            return "NULL"
+        case bool():
+            return str(value)
+        case int() if abs(value) < 10**300:
+            return str(int(value))
+        case Decimal() if value.is_finite() and abs(value.adjusted()) < 38:
+            return f"{value:f}"
+        case float() | Decimal():
+            return f"'{float(value)!r}'::DOUBLE"
+        case str():
+            return quote(value)
+        case datetime():
+            naive = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+            return f"TIMESTAMP {quote(naive.isoformat(' '))}"
+        case date():
+            return f"DATE {quote(value.isoformat())}"
+        case timedelta():
+            rest = value.seconds * 10**6 + value.microseconds
+            return f"INTERVAL '{value.days} days {rest} microseconds'"
+        case list() | tuple():
+            return f"[{', '.join(map(_literal, value))}]"
+    raise QueryRefused(
+        f"A parameter of the type {type(value).__name__} is not supported.",
+        hint="Pass a number, text, a boolean, a date, a datetime, a timedelta, None or a list.",
+    )

@@ -1,0 +1,288 @@
+"""Lower the analyst's scalar expressions on private rows to allow-listed row expressions."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlglot import exp
+
+from dpsql.dialects.duckdb import sql
+from dpsql.errors import QueryRefused, suggest
+from dpsql.frontend import functions
+from dpsql.frontend.constants import Constants, is_constant
+from dpsql.frontend.patterns import like
+from dpsql.frontend.rows import PrivateRows
+from dpsql.frontend.statement import Statement
+from dpsql.plan import types
+from dpsql.plan.expr import FALSE, Call, Constant, Expr, number, string
+from dpsql.plan.functions import call, cast
+from dpsql.plan.functions.dates import Span
+from dpsql.syntax import function_name, to_sql
+
+_COMPARISONS = {
+    exp.EQ: "=",
+    exp.NEQ: "<>",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.NullSafeEQ: "is not distinct from",
+}
+# Syntax that is a function by another spelling: its name, and where its arguments are.
+_FUNCTIONS: dict[type[exp.Expr], tuple[str, ...]] = {
+    exp.Not: ("not", "this"),
+    exp.Neg: ("negate", "this"),
+    exp.Abs: ("abs", "this"),
+    exp.Mul: ("*", "this", "expression"),
+    exp.Div: ("/", "this", "expression"),
+    exp.IntDiv: ("//", "this", "expression"),
+    exp.Mod: ("%", "this", "expression"),
+    exp.Pow: ("pow", "this", "expression"),
+    exp.DPipe: ("||", "this", "expression"),
+    exp.StartsWith: ("starts_with", "this", "expression"),
+    exp.RegexpLike: ("regexp_matches", "this", "expression"),
+    exp.RegexpFullMatch: ("regexp_full_match", "this", "expression"),
+    exp.StrPosition: ("strpos", "this", "substr"),
+    exp.Substring: ("substring", "this", "start", "length"),
+    exp.If: ("if", "this", "true", "false"),
+}
+_TYPE_NAMES = {"INT": "INTEGER", "TEXT": "VARCHAR", "REAL": "FLOAT", "INT128": "HUGEINT"}
+_TYPE_NAMES |= dict.fromkeys(("TIMESTAMPTZ", "TIMESTAMP_S", "TIMESTAMP_MS"), "TIMESTAMP")
+
+
+class Scalars:
+    """Lowers the expressions of one SELECT, in which a name is a column or else an alias."""
+
+    def __init__(
+        self,
+        statement: Statement,
+        constants: Constants,
+        rows: PrivateRows,
+        aliases: Mapping[str, exp.Expr],
+    ) -> None:
+        self._statement = statement
+        self._constants = constants
+        self._rows = rows
+        self._aliases = dict(aliases)
+        # By identity; the node is kept so that its id is not reused.
+        self._lowered: dict[int, tuple[exp.Expr, Expr]] = {}
+
+    def lower(self, node: exp.Expr) -> Expr:
+        if id(node) not in self._lowered:
+            with self._statement.at(node):
+                self._lowered[id(node)] = node, self._lower(node)
+        return self._lowered[id(node)][1]
+
+    def condition(self, node: exp.Expr) -> Expr:
+        with self._statement.at(node):
+            return cast(self.lower(node), types.BOOLEAN)
+
+    def _lower(self, node: exp.Expr) -> Expr:
+        if isinstance(node, exp.Paren | exp.Alias):
+            return self.lower(node.this)
+        if is_constant(node):
+            return self._constants.of(node)
+        if type(node) in _COMPARISONS:
+            return self._compare(_COMPARISONS[type(node)], node.this, node.expression)
+        if type(node) in _FUNCTIONS:
+            name, *keys = _FUNCTIONS[type(node)]
+            return self._apply(name, [node.args[key] for key in keys if node.args.get(key)])
+        match node:
+            case exp.Column():
+                return self._column(node)
+            case exp.Anonymous() if function_name(node) == "date_add":
+                return self._sum(*node.expressions, sign=1)
+            case exp.Anonymous():
+                return self._apply(function_name(node), node.expressions)
+            case exp.Add() | exp.Sub():
+                return self._sum(node.this, node.expression, 1 if isinstance(node, exp.Add) else -1)
+            case exp.And() | exp.Or():
+                return call(node.key, *map(self.lower, node.flatten()))
+            case exp.NullSafeNEQ():
+                return call(
+                    "not", self._compare("is not distinct from", node.this, node.expression)
+                )
+            case exp.Between() if not node.args.get("symmetric"):
+                low, high = node.args["low"], node.args["high"]
+                ends = self._compare(">=", node.this, low), self._compare("<=", node.this, high)
+                return call("and", *ends)
+            case exp.In() if not node.args.get("query"):
+                return self._in(node)
+            case exp.Is():
+                return _negated(node, self._is(node))
+            case exp.Case():
+                return self._case(node)
+            case exp.Cast():
+                return self._cast(node)
+            case exp.Like() | exp.ILike():
+                return self._like(node, "")
+            case exp.Escape(this=exp.Like() | exp.ILike()):
+                return self._like(node.this, self._text(node.expression))
+            case exp.Extract():
+                return functions.date_part(string(node.this.name), self.lower(node.expression))
+            case exp.Trim():
+                side = {"LEADING": "l", "TRAILING": "r"}.get(node.text("position").upper(), "")
+                return self._apply(f"{side}trim", [n for n in (node.this, node.expression) if n])
+        raise _unsupported(node)
+
+    def _column(self, node: exp.Column) -> Expr:
+        if field := self._rows.find(node):
+            return field.expr
+        name = node.name.lower()
+        if not node.table and (aliased := self._aliases.pop(name, None)):
+            try:
+                return self.lower(aliased)
+            finally:
+                self._aliases[name] = aliased
+        raise QueryRefused(
+            f"The private table here has no column {to_sql(node)}.",
+            hint=suggest(node.name, (field.name for field in self._rows.fields))
+            or "Only its own declared columns can be read, and not those of an outer query.",
+        )
+
+    def _apply(self, name: str, nodes: Sequence[exp.Expr]) -> Expr:
+        if name in functions.SAME_TYPED:
+            return functions.apply(name, self._alike(nodes))
+        if name == "if":
+            return call("case", self.lower(nodes[0]), *self._alike(nodes[1:]))
+        args = [self.lower(node) for node in nodes]
+        for i in functions.TIME_ARGUMENTS.get(name, ()):
+            if i < len(args) and nodes[i].unnest().is_string:
+                like_others = next((a.type for a in args if a.type.is_time), types.TIMESTAMP)
+                args[i] = self._constants.parsed(nodes[i].unnest().name, like_others)
+        if name == "age" and len(args) == 1:
+            args.insert(0, self._constants.evaluate("current_date"))
+        if name == "time_bucket" and nodes[0].is_string:
+            args[0] = self._constants.parsed(nodes[0].name, types.INTERVAL)
+        return functions.apply(name, args)
+
+    def _alike(self, nodes: Sequence[exp.Expr]) -> list[Expr]:
+        """Lower values that meet, converting text to the type of the others as DuckDB does."""
+        args = [self.lower(node) for node in nodes]
+        others = [arg.type for arg in args if arg.type.kind not in ("text", "null")]
+        if not others:
+            return args
+        to = types.common(others)
+        to = types.named(to.name) or to
+        for i, arg in enumerate(args):
+            if arg.type.kind == "text":
+                constant = isinstance(arg, Constant) and arg.text
+                args[i] = self._constants.parsed(constant, to) if constant else cast(arg, to)
+        return args
+
+    def _compare(self, name: str, left: exp.Expr, right: exp.Expr) -> Expr:
+        if name == "=" and isinstance(right, exp.Any) and is_constant(right):
+            return self._in(exp.In(this=left.copy(), field=right.this.copy()))
+        return call(name, *self._alike([left, right]))
+
+    def _in(self, node: exp.In) -> Expr:
+        listed = node.expressions or [node.args.get("field")]
+        if len(listed) == 1 and listed[0] and isinstance(listed[0].unnest(), exp.Array):
+            listed = listed[0].unnest().expressions
+        elif not node.expressions:
+            raise _unsupported(node)
+        if isinstance(node.this, exp.Tuple):
+            pairs = (zip(node.this.expressions, row.expressions, strict=True) for row in listed)
+            return call("or", *(call("and", *(self._compare("=", *p) for p in r)) for r in pairs))
+        return call("in", *self._alike([node.this, *listed])) if listed else FALSE
+
+    def _is(self, node: exp.Is) -> Expr:
+        if isinstance(node.expression, exp.Null):
+            return call("is null", self.lower(node.this))
+        if not isinstance(node.expression, exp.Boolean):
+            raise _unsupported(node)
+        return call("is not distinct from", self.condition(node.this), self.lower(node.expression))
+
+    def _case(self, node: exp.Case) -> Expr:
+        whens = node.args["ifs"]
+        otherwise = node.args.get("default") or exp.Null()
+        *results, last = self._alike([*(when.args["true"] for when in whens), otherwise])
+        args: list[Expr] = []
+        for when, result in zip(whens, results, strict=True):
+            test = self._compare("=", node.this, when.this) if node.this else self.lower(when.this)
+            args += [test, result]
+        return call("case", *args, last)
+
+    def _cast(self, node: exp.Cast) -> Expr:
+        name = to_sql(node.to)
+        name = "TEXT" if name.startswith("TEXT") else name
+        name = name.replace(")", ", 0)") if name.startswith("DECIMAL") and "," not in name else name
+        to = types.named(_TYPE_NAMES.get(name, name))
+        if to is None:
+            raise QueryRefused(
+                f"A cast to {name} is not allowed on private rows.",
+                hint="Cast to a signed integer, DECIMAL, DOUBLE, BOOLEAN, TEXT, DATE or TIMESTAMP.",
+            )
+        value = self.lower(node.this)
+        converted = cast(value, to)
+        # A cast that changes nothing still fixes the type that the analyst sees.
+        return (
+            Call("cast", (value,), to) if to.kind == "integer" and converted is value else converted
+        )
+
+    def _text(self, node: exp.Expr) -> str:
+        value = self.lower(node)
+        if not isinstance(value, Constant) or value.text is None:
+            raise QueryRefused(
+                "A pattern must be a constant on private rows.",
+                hint="Write it as a literal, or use contains, starts_with or ends_with.",
+            )
+        return value.text
+
+    def _like(self, node: exp.Expr, escape: str) -> Expr:
+        value, pattern = self.lower(node.this), self._text(node.expression)
+        if isinstance(node, exp.ILike):
+            value, escape = call("lower", value), escape.lower()
+            pattern = self._constants.evaluate(f"lower({sql(string(pattern))})").text or ""
+        return _negated(node, like(value, pattern, escape))
+
+    def _sum(self, left: exp.Expr, right: exp.Expr, sign: int) -> Expr:
+        if sign > 0 and self._interval(left):
+            left, right = right, left
+        if scaled := self._interval(right):
+            span, times = scaled
+            signed = Span(*(sign * part for part in span)).constant()
+            return call("add interval", self.lower(left), signed, times)
+        a, b = self.lower(left), self.lower(right)
+        if not (a.type.is_time or b.type.is_time):
+            return call("+" if sign > 0 else "-", *self._alike([left, right]))
+        if a.type.is_number or b.type.is_number:
+            day, days = (b, a) if a.type.is_number else (a, b)
+            return call("add days", day, days if sign > 0 else call("negate", days))
+        a, b = self._alike([left, right])
+        return call("days between" if a.type == b.type == types.DATE else "time between", a, b)
+
+    def _interval(self, node: exp.Expr) -> tuple[Span, Expr] | None:
+        """Return an interval as a constant and a whole number of times it, if it is that."""
+        node = node.unnest()
+        if is_constant(node):
+            value = self._constants.of(node)
+            is_interval = value.type.kind == "interval" and value.text
+            return (Span.of(value), number(1)) if is_interval else None
+        if isinstance(node, exp.Interval) and node.unit:
+            one = self._constants.evaluate(f"INTERVAL 1 {to_sql(node.unit)}")
+            return Span.of(one), self.lower(node.this)
+        if isinstance(node, exp.Mul):
+            for each, times in ((node.this, node.expression), (node.expression, node.this)):
+                if is_constant(each) and (found := self._interval(each)):
+                    return found[0], self.lower(times)
+        return None
+
+
+def _negated(node: exp.Expr, test: Expr) -> Expr:
+    return call("not", test) if node.args.get("negate") else test
+
+
+def _unsupported(node: exp.Expr) -> QueryRefused:
+    if isinstance(node, exp.Window):
+        return QueryRefused(
+            "A window over private rows would mix different people's values without noise.",
+            hint="Aggregate first, and put the window on the result, as in SUM(COUNT(*)) OVER ().",
+        )
+    if node.find(exp.Query):
+        return QueryRefused(
+            "A subquery cannot be used within an expression on private rows.",
+            hint="Run it as a query of its own, and pass its answer as a parameter.",
+        )
+    return QueryRefused(
+        f"{to_sql(node)[:60]} is not allowed on private rows.",
+        hint="The SQL reference lists what is.",
+    )

@@ -1,0 +1,184 @@
+"""The SQL above the noise. DuckDB runs it on the released tables, in the sandbox."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlglot import exp
+
+from dpsql.errors import DataError
+from dpsql.plan import types
+from dpsql.plan.measurement import Measurement
+from dpsql.postprocess.estimates import Floats
+from dpsql.postprocess.intervals import Carried, Carrier, Columns
+from dpsql.postprocess.margins import Ends, NoInterval
+from dpsql.postprocess.outputs import GROUPING, Released, key_column, output_column
+from dpsql.postprocess.tables import Table, released_table
+from dpsql.release import Release
+from dpsql.sandbox import Rejected, Rows, Sandbox
+from dpsql.syntax import to_sql
+
+Intervals = list[tuple[tuple[float, float] | None, ...]]
+
+_NATIVE_KEYS = {"BOOLEAN", "VARCHAR", "TINYINT", "SMALLINT", "INTEGER", "BIGINT"}
+
+
+@dataclass(frozen=True)
+class Outer:
+    released: list[Released]
+    header: Rows
+    sql: str  # as the analyst would recognise it
+    picked: list[str] | None = None  # set where the SQL only picks columns, and need not run
+    with_intervals: tuple[str, Columns] | None = None
+
+    def answer(
+        self, run: Callable[[Measurement], Release], sandbox: Sandbox
+    ) -> tuple[Rows, Intervals]:
+        tables = [released_table(released, run) for released in self.released]
+        if self.picked is not None:
+            return self._pick(tables[0], self.picked)
+        sql, columns = self.with_intervals or (self.sql, [])
+        arrays = {f"{r.name}_cells": _arrays(t) for r, t in zip(self.released, tables, strict=True)}
+        try:
+            found = sandbox.run(_with_tables(sql, self.released), arrays)
+        except Rejected as error:
+            raise DataError(
+                f"The SQL above the noise failed: {error}",
+                hint="Correct it and ask again. The same aggregates are replayed at no cost.",
+            ) from None
+        width = len(self.header.names)
+        intervals = [_around(found, i, column.ends) for i, column in enumerate(columns)]
+        rows = [row[:width] for row in found.values]
+        answer = Rows(self.header.names, found.types[:width], rows)
+        return answer, list(zip(*intervals, strict=True)) if columns else [(None,) * width] * len(
+            rows
+        )
+
+    def _pick(self, table: Table, picked: list[str]) -> tuple[Rows, Intervals]:
+        values: dict[str, list[Any]] = {key_column(i): k.tolist() for i, k in enumerate(table.keys)}
+        intervals: dict[str, Iterable[tuple[float, float] | None]] = {}
+        for i, (output, column) in enumerate(
+            zip(self.released[0].outputs, table.columns, strict=True)
+        ):
+            values[output_column(i)] = _typed(column.shown, output.type)
+            intervals[output_column(i)] = _pairs(column.low, column.high, output.type)
+        rows = list(zip(*(values[name] for name in picked), strict=True))
+        beside = zip(
+            *(intervals.get(name, repeat(None, len(rows))) for name in picked), strict=True
+        )
+        return Rows(self.header.names, self.header.types, rows), list(beside)
+
+
+def prepare(tree: exp.Expr, released: list[Released], header: Rows, sandbox: Sandbox) -> Outer:
+    """Check, before any charge, that the outer SQL will run."""
+    sql = to_sql(tree)
+    if picked := _picked(tree, released):
+        return Outer(released, header, sql, picked)
+    if released:
+        with suppress(NoInterval, Rejected):
+            carrier = Carrier({table.name: _columns(table) for table in released})
+            carrying, columns = carrier.query(tree, {})
+            extended = to_sql(carrying)
+            sandbox.describe(_with_tables(extended, released, empty=True))
+            if len(columns) == len(header.names):
+                return Outer(released, header, sql, with_intervals=(extended, columns))
+    sandbox.describe(_with_tables(sql, released, empty=True))
+    return Outer(released, header, sql)
+
+
+def _picked(tree: exp.Expr, released: list[Released]) -> list[str] | None:
+    clauses = {clause for clause, value in tree.args.items() if value}
+    if (
+        not isinstance(tree, exp.Select)
+        or clauses != {"expressions", "from_"}
+        or len(released) != 1
+    ):
+        return None
+    items = [item.unalias() for item in tree.expressions]
+    plain = all(isinstance(item, exp.Column) for item in items)
+    direct = tree.args["from_"].this.name == released[0].name
+    native = _NATIVE_KEYS.issuperset(released[0].key_types) and all(
+        key.expr.type.name != "HUGEINT"
+        for part in released[0].parts
+        if part.measurement
+        for key in part.measurement.keys
+    )
+    return [item.name for item in items] if plain and direct and native else None
+
+
+def _columns(table: Released) -> Columns:
+    # The totals of a ROLLUP share their noise with the rows that they add up.
+    independent = all(len(part.sets) == 1 for part in table.parts)
+    columns = [Carried(key_column(i)) for i in range(len(table.key_types))]
+    for i, output in enumerate(table.outputs):
+        name = output_column(i)
+        raw = f"{name}_raw" if table.is_clamped(output) else None
+        columns.append(Carried(name, Ends(f"{name}_low", f"{name}_high", independent, raw)))
+    return columns
+
+
+def _with_tables(sql: str, released: list[Released], empty: bool = False) -> str:
+    definitions = []
+    for table in released:
+        typed = {key_column(i): name for i, name in enumerate(table.key_types)} | {
+            GROUPING: "BIGINT"
+        }
+        for i, output in enumerate(table.outputs):
+            name = output_column(i)
+            typed |= {name: output.type, f"{name}_raw": output.type}
+            typed |= {f"{name}_low": "DOUBLE", f"{name}_high": "DOUBLE"}
+        items = (
+            f"TRY_CAST({'NULL' if empty else name} AS {to}) AS {name}" for name, to in typed.items()
+        )
+        source = "" if empty else f" FROM {table.name}_cells"
+        definitions.append(f"{table.name} AS (SELECT {', '.join(items)}{source})")
+    return f"WITH {', '.join(definitions)} SELECT * FROM ({sql})" if definitions else sql
+
+
+def _arrays(table: Table) -> dict[str, NDArray[Any]]:
+    arrays: dict[str, NDArray[Any]] = {GROUPING: table.grouping}
+    arrays |= {key_column(i): keys for i, keys in enumerate(table.keys)}
+    for i, column in enumerate(table.columns):
+        suffixes = ("", "_low", "_high", "_raw")
+        arrays |= {output_column(i) + s: values for s, values in zip(suffixes, column, strict=True)}
+    return arrays
+
+
+def _typed(values: Floats, name: str) -> list[Any]:
+    """Return floats as the Python values of a SQL type, with None for NaN."""
+    to = types.named(name) or types.DOUBLE
+    if to.kind == "integer" and np.abs(values).max(initial=0) < 2**62:  # false if any is NaN
+        return list(values.astype(np.int64).tolist())
+    converters: dict[str, Callable[[float], object]] = {
+        "integer": int,
+        "decimal": lambda value: Decimal(f"{value:.{to.scale}f}"),
+    }
+    convert = converters.get(to.kind, float)
+    return [None if math.isnan(value) else convert(value) for value in values.tolist()]
+
+
+def _pairs(low: Floats, high: Floats, name: str) -> list[tuple[float, float] | None]:
+    ends = [_typed(end, name if name in types.INTEGERS else "DOUBLE") for end in (low, high)]
+    pairs: list[tuple[float, float] | None] = list(zip(*ends, strict=True))
+    for i in np.flatnonzero(np.isnan(low)):
+        pairs[i] = None
+    return pairs
+
+
+def _around(found: Rows, index: int, ends: Ends | None) -> Iterable[tuple[float, float] | None]:
+    """Return a column's intervals, each widened if need be to hold its value."""
+    name = found.types[index]
+    if not ends or not (kind := types.named(name)) or not kind.is_number:
+        return repeat(None, len(found.values))
+    at = (index, found.names.index(ends.low), found.names.index(ends.high))
+    value, low, high = (np.array([row[i] for row in found.values], dtype=float) for i in at)
+    low, high = np.minimum(low, value), np.maximum(high, value)
+    low[np.isnan(high)] = np.nan
+    whole = kind.kind == "integer" and not np.isinf([low, high]).any()
+    return _pairs(np.rint(low), np.rint(high), name) if whole else _pairs(low, high, "DOUBLE")

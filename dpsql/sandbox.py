@@ -1,0 +1,99 @@
+"""The locked-down DuckDB in which the analyst's SQL runs. It holds no private row.
+
+Each private table is there as an empty twin with only its declared columns, so DuckDB itself
+checks a query and names its outputs, and can say nothing that the schema does not.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+from numpy.typing import NDArray
+
+from dpsql.dialects.connection import Connection, complaint
+from dpsql.dialects.duckdb import identifier
+from dpsql.plan.measurement import Scan
+
+MEMORY_LIMIT = "2GB"
+MAX_RESULT_ROWS = 5_000_000
+
+Tables = Mapping[str, Mapping[str, NDArray[Any]]]
+
+
+@dataclass(frozen=True)
+class Rows:
+    names: list[str]
+    types: list[str]
+    values: list[tuple[Any, ...]]
+
+
+class Rejected(Exception):
+    """DuckDB's objection to some SQL, and the offset that it points at."""
+
+    def __init__(self, message: str, offset: int | None = None) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+class Sandbox:
+    def __init__(self, scans: Iterable[Scan]) -> None:
+        # One thread keeps ties in the same order each time that an answer is replayed.
+        setup = [f"SET threads = 1; SET memory_limit = '{MEMORY_LIMIT}'; SET temp_directory = ''"]
+        for scan in scans:
+            columns = ", ".join(f"{identifier(c.name)} {c.type.name}" for c in scan.columns)
+            setup.append(f"CREATE TABLE {identifier(scan.table)} ({columns or '_ BOOLEAN'})")
+        self._connection = Connection(";".join(setup))
+
+    def describe(self, sql: str) -> Rows:
+        """Return the names and types of a query's columns, without running it."""
+        try:
+            with self._connection.cursor() as cursor:
+                relation = cursor.sql(_only_select(cursor, sql))
+                return Rows(relation.columns, [str(t) for t in relation.types], [])
+        except duckdb.Error as error:
+            raise Rejected(complaint(error), self._offset(sql)) from None
+
+    def run(self, sql: str, tables: Tables | None = None) -> Rows:
+        try:
+            with self._connection.cursor() as cursor:
+                for name, columns in (tables or {}).items():
+                    cursor.register(name, columns)
+                cursor.execute(_only_select(cursor, sql))
+                names, kinds, *_ = zip(*cursor.description, strict=True)
+                values = cursor.fetchmany(MAX_RESULT_ROWS + 1)
+        except duckdb.Error as error:
+            raise Rejected(complaint(error)) from None
+        if len(values) > MAX_RESULT_ROWS:
+            raise Rejected(f"The result has more than {MAX_RESULT_ROWS:,} rows.")
+        return Rows(list(names), [str(kind) for kind in kinds], values)
+
+    def _offset(self, sql: str) -> int | None:
+        """Return where a query fails to bind. DuckDB shows that only as an excerpt with a caret."""
+        try:
+            with self._connection.cursor() as cursor:
+                _only_select(cursor, sql)
+                cursor.execute(f"DESCRIBE\n{sql}")
+        except duckdb.Error as error:
+            if shown := re.search(r"^(LINE \d+: .*)\n( *)\^", str(error), re.MULTILINE):
+                line, column = shown[1], len(shown[2])
+                start = line.index(": ") + 2
+                start += 3 * line.startswith("...", start)
+                found = sql.find(line[start:].removesuffix("..."))
+                return found + column - start if found >= 0 else None
+        return None
+
+    def cancel(self) -> None:
+        self._connection.cancel()
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def _only_select(cursor: duckdb.DuckDBPyConnection, sql: str) -> Any:
+    """Check by DuckDB's own parser, in case it reads the text differently from ours."""
+    statements = cursor.extract_statements(sql)
+    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+        raise Rejected("Only a single SELECT statement can be answered.")
+    return statements[0]
