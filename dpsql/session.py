@@ -110,8 +110,11 @@ class Session:
         delta: Amount | None = None,
     ) -> Explanation:
         """Show what a query would run, cost and get wrong, at each `epsilon`. This is free."""
-        several = isinstance(epsilon, Iterable) and not isinstance(epsilon, str)
-        amounts = list(epsilon) if isinstance(epsilon, Iterable) and several else [epsilon]
+        amounts: list[Amount | None] = (
+            [epsilon]
+            if isinstance(epsilon, str) or not isinstance(epsilon, Iterable)
+            else [*epsilon]
+        )
         plans = [self._plan(sql, parameters, self.cost(a, delta)) for a in amounts or [None]]
         return explanation([planned.outer for planned in plans], self._curator.sql)
 

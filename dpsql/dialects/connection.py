@@ -32,7 +32,7 @@ class Connection:
 
     @contextmanager
     def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Yield a cursor for one query, since an interrupt reaches only the cursor that it names."""
+        """Yield a cursor for one query, since an interrupt reaches only its own cursor."""
         try:
             cursor = self._database.cursor()
         except duckdb.ConnectionException:

@@ -1,4 +1,4 @@
-"""The frontend's passes, in order: parse, bind, split, share out the cost, prepare the outer SQL."""
+"""The frontend's passes, in order: parse, bind, split, share the cost, prepare the outer SQL."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -49,9 +49,9 @@ TEXT = Type("text", "VARCHAR", NOMINAL_LENGTH)
 DATE = Type("date", "DATE")
 TIMESTAMP = Type("timestamp", "TIMESTAMP")
 INTERVAL = Type("interval", "INTERVAL")
+_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 INTEGERS = {
-    name: Type("integer", name, min(2 ** (bits - 1), MAX_EXACT))
-    for name, bits in dict(TINYINT=8, SMALLINT=16, INTEGER=32, BIGINT=64, HUGEINT=128).items()
+    name: Type("integer", name, min(2 ** (bits - 1), MAX_EXACT)) for name, bits in _BITS.items()
 }
 
 _BY_NAME = INTEGERS | {t.name: t for t in (BOOLEAN, FLOAT, DOUBLE, TEXT, DATE, TIMESTAMP, INTERVAL)}
