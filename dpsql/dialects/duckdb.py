@@ -12,8 +12,8 @@ from fractions import Fraction
 
 from dpsql.errors import QueryRefused
 from dpsql.plan import types
-from dpsql.plan.expr import Call, Column, Constant, Expr, number
-from dpsql.plan.functions import RULES, call, cast
+from dpsql.plan.expr import Call, Column, Constant, Expr
+from dpsql.plan.functions import RULES, cast
 from dpsql.plan.functions.dates import Span
 from dpsql.plan.functions.logic import COMPARISONS
 from dpsql.plan.types import MAX_EXACT, Type
@@ -67,20 +67,25 @@ def grid_sql(value: Column, step: Fraction, low: int, high: int) -> str:
 
     This is a CASE because least and greatest would turn NULL into a bound.
     """
-    scale = value.type.scale
+    x, scale = sql(value), value.type.scale
     if value.type.is_exact and step == Fraction(1, 10**scale):
-        lower, upper = (number(Decimal(f"{n}e-{scale}") if scale else n) for n in (low, high))
-        below, above = call("<", value, lower), call(">", value, upper)
-        clipped = call("case", below, lower, above, upper, value)
+        lower, upper = (f"{Decimal(f'{end}e-{scale}'):f}" for end in (low, high))
+        clipped = (
+            f"CASE WHEN {x} < {lower} THEN {lower} WHEN {x} > {upper} THEN {upper} ELSE {x} END"
+        )
         if scale:
-            bounded = types.decimal(max(-low, high), scale)
-            clipped = call("*", Call("cast", (clipped,), bounded), number(10**scale))
-        return f"CAST({sql(clipped)} AS BIGINT)"
-    # The bounds are exact as floats, so rounding what lies between them cannot pass them.
-    x = sql(call("*", cast(value, types.DOUBLE), number(float(1 / step))))
-    top = f"CASE WHEN NOT isnan({x}) THEN {high} END"  # NaN compares above everything
-    steps = f"CASE WHEN {x} > {high} THEN {top} WHEN {x} < {low} THEN {low} ELSE {x} END"
-    return f"CAST({steps} AS BIGINT)"
+            to = types.decimal(max(-low, high, 1) * 10**scale, scale)
+            clipped = f"CAST({clipped} AS {to.name}) * {10**scale}"
+        return f"CAST({clipped} AS BIGINT)"
+    # A power of two scales a float exactly, so rounding what lies between the bounds cannot
+    # pass them.
+    if step.numerator.bit_count() * step.denominator.bit_count() != 1:
+        raise ValueError("The step of a float's grid is a power of two.")
+    x = sql(cast(value, types.DOUBLE))
+    lower, upper, per_step = (f"{float(end):.17e}" for end in (low * step, high * step, 1 / step))
+    top = f"CASE WHEN NOT isnan({x}) THEN {upper} END"  # NaN compares above everything
+    clipped = f"CASE WHEN {x} > {upper} THEN {top} WHEN {x} < {lower} THEN {lower} ELSE {x} END"
+    return f"CAST({clipped} * {per_step} AS BIGINT)"
 
 
 def _as(value: str, source: Type, to: Type) -> str:

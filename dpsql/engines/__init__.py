@@ -10,7 +10,7 @@ from dpsql.schema import Table
 
 @dataclass(frozen=True)
 class ExactGroups:
-    keys: list[list[KeyValue]]  # a list for each key; groups come in the order of their keys
+    keys: list[list[KeyValue]]  # a list for each key; groups whose keys are not public come sorted
     sums: list[Sums]  # for each statistic
 
 

@@ -47,8 +47,10 @@ def measurement_sql(measurement: Measurement, readers: Mapping[str, str]) -> str
         query += f"\nWHERE {sql(measurement.filter)}"
     query = _select(outputs, f"({_select(clipped, f'({query})')})")
     if keys:
+        query += f"\nGROUP BY {', '.join(keys)}"
+    if measurement.shape is None:
         # The order in which groups were found would tell of the order of the rows.
-        query += f"\nGROUP BY {', '.join(keys)}\nORDER BY {', '.join(keys)}"
+        query += f"\nORDER BY {', '.join(keys)}"
     return query
 
 

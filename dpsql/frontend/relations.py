@@ -7,8 +7,8 @@ from itertools import count
 from sqlglot import exp
 
 from dpsql.frontend.aggregation import Aggregation, Context
+from dpsql.frontend.names import scalars_over
 from dpsql.frontend.rows import Field, PrivateRows
-from dpsql.frontend.scalars import Scalars
 from dpsql.plan.expr import conjuncts
 from dpsql.plan.measurement import Scan
 from dpsql.postprocess.outputs import Released
@@ -122,7 +122,7 @@ class Splitter:
         select.set("expressions", [each for i in select.expressions for each in _expanded(i, rows)])
         items, context = select.expressions, self._context
         aliases = {item.alias.lower(): item.this for item in reversed(items) if item.alias}
-        scalars = Scalars(context.statement, context.constants, rows, aliases)
+        scalars = scalars_over(context.statement, context.constants, rows, aliases)
         if where := select.args.get("where"):
             rows = rows.where(conjuncts(scalars.condition(where.this)))
         if not aggregates:

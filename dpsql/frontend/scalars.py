@@ -1,15 +1,14 @@
 """Lower the analyst's scalar expressions on private rows to allow-listed row expressions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from sqlglot import exp
 
 from dpsql.dialects.duckdb import sql
-from dpsql.errors import QueryRefused, suggest
+from dpsql.errors import QueryRefused
 from dpsql.frontend import functions
 from dpsql.frontend.constants import Constants, is_constant
 from dpsql.frontend.patterns import like
-from dpsql.frontend.rows import PrivateRows
 from dpsql.frontend.statement import Statement
 from dpsql.plan import types
 from dpsql.plan.expr import FALSE, Call, Constant, Expr, number, string
@@ -49,19 +48,15 @@ _TYPE_NAMES |= dict.fromkeys(("TIMESTAMPTZ", "TIMESTAMP_S", "TIMESTAMP_MS"), "TI
 
 
 class Scalars:
-    """Lowers the expressions of one SELECT, in which a name is a column or else an alias."""
+    """Lowers expressions. `resolve` gives the meaning of a column, and of anything else that
+    depends on the query around it; it returns None for the rest."""
 
     def __init__(
-        self,
-        statement: Statement,
-        constants: Constants,
-        rows: PrivateRows,
-        aliases: Mapping[str, exp.Expr],
+        self, statement: Statement, constants: Constants, resolve: Callable[[exp.Expr], Expr | None]
     ) -> None:
         self._statement = statement
         self._constants = constants
-        self._rows = rows
-        self._aliases = dict(aliases)
+        self._resolve = resolve
         # By identity; the node is kept so that its id is not reused.
         self._lowered: dict[int, tuple[exp.Expr, Expr]] = {}
 
@@ -78,6 +73,8 @@ class Scalars:
     def _lower(self, node: exp.Expr) -> Expr:
         if isinstance(node, exp.Paren | exp.Alias):
             return self.lower(node.this)
+        if resolved := self._resolve(node):
+            return resolved
         if is_constant(node):
             return self._constants.of(node)
         if type(node) in _COMPARISONS:
@@ -86,8 +83,6 @@ class Scalars:
             name, *keys = _FUNCTIONS[type(node)]
             return self._apply(name, [node.args[key] for key in keys if node.args.get(key)])
         match node:
-            case exp.Column():
-                return self._column(node)
             case exp.Anonymous() if function_name(node) == "date_add":
                 return self._sum(*node.expressions, sign=1)
             case exp.Anonymous():
@@ -122,21 +117,6 @@ class Scalars:
                 side = {"LEADING": "l", "TRAILING": "r"}.get(node.text("position").upper(), "")
                 return self._apply(f"{side}trim", [n for n in (node.this, node.expression) if n])
         raise _unsupported(node)
-
-    def _column(self, node: exp.Column) -> Expr:
-        if field := self._rows.find(node):
-            return field.expr
-        name = node.name.lower()
-        if not node.table and (aliased := self._aliases.pop(name, None)):
-            try:
-                return self.lower(aliased)
-            finally:
-                self._aliases[name] = aliased
-        raise QueryRefused(
-            f"The private table here has no column {to_sql(node)}.",
-            hint=suggest(node.name, (field.name for field in self._rows.fields))
-            or "Only its own declared columns can be read, and not those of an outer query.",
-        )
 
     def _apply(self, name: str, nodes: Sequence[exp.Expr]) -> Expr:
         if name in functions.SAME_TYPED:

@@ -18,8 +18,9 @@ from dpsql.privacy.laplace import Laplace
 
 MAX_PUBLIC_GROUPS = 250_000
 MAX_STATISTICS = 200
-# The largest size of a value on its grid: squares must fit 64 bits, and floats must be exact.
-GRID_LIMIT = {Kind.VARIANCE: 2**31, Kind.MEAN: 2**44, Kind.SIGNED_SUM: 2**44}
+# The largest size of a value on its grid: floats must be exact, and squares must fit 64 bits
+# with room to spare, since a 128-bit sum that often carries is slow.
+GRID_LIMIT = {Kind.VARIANCE: 2**28, Kind.MEAN: 2**44, Kind.SIGNED_SUM: 2**44}
 
 # A key as it leaves the engine: a boolean, a 64-bit integer, or any other value as text.
 KeyValue = bool | int | str | None
