@@ -1,0 +1,22 @@
+"""The `dpsql` command. Each subcommand imports the library itself, so that help is instant."""
+
+import click
+
+from dpsql.cli.commands import budget, demo, explain, query, repl
+from dpsql.cli.process import Program
+
+
+@click.group(
+    cls=Program,
+    commands=[budget, demo, explain, query, repl],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="dpsql", prog_name="dpsql")
+def main() -> None:
+    """Ordinary SQL in, differentially private answers out.
+
+    \b
+    Example:
+      dpsql demo --keep shop
+      dpsql query shop/shop.duckdb "SELECT COUNT(*) FROM customers"
+    """

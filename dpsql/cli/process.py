@@ -1,0 +1,57 @@
+"""The edges of the process: its streams, and an exit code in place of every traceback."""
+
+import os
+import sys
+from io import TextIOWrapper
+from typing import Any, cast
+
+import click
+
+_PIPE_CLOSED = 141  # as shells report SIGPIPE
+
+
+class Program(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # ε and ± have to be printable whatever the locale.
+        for stream in (sys.stdout, sys.stderr):
+            cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except BrokenPipeError:
+            _discard_output()
+            sys.exit(_PIPE_CLOSED)
+        except (Exception, KeyboardInterrupt) as error:
+            from dpsql.display.messages import report
+
+            sys.exit(report(error))
+
+
+def _discard_output() -> None:
+    """Keep Python's last flush from failing on the same pipe, and saying so."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def read_stdin() -> str:
+    return _decode(sys.stdin.buffer.read(), "Standard input")
+
+
+def read_sql(argument: str) -> str:
+    if argument == "-":
+        return read_stdin()
+    return _decode(argument.encode(errors="surrogateescape"), "The SQL")
+
+
+def _decode(data: bytes, source: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise click.UsageError(f"{source} is not UTF-8 (see byte {error.start + 1}).") from None
+
+
+def on_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()

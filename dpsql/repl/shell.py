@@ -1,0 +1,42 @@
+"""What the shell remembers between inputs, and how it answers a statement."""
+
+from dataclasses import dataclass
+from time import perf_counter
+
+import click
+
+from dpsql.display.answer import run_query, tell_cost
+from dpsql.display.messages import tell
+from dpsql.display.table import as_table
+from dpsql.privacy.cost import Cost
+from dpsql.result import Result
+from dpsql.session import Session
+
+
+@dataclass
+class Shell:
+    session: Session
+    cost: Cost  # of each query
+    row_limit: int | None = None
+    timing: bool = False
+    last_sql: str | None = None
+    last_result: Result | None = None
+    finished: bool = False
+
+    def answer(self, sql: str, *, fresh: bool = False) -> None:
+        self.last_sql = sql
+        started = perf_counter()
+        self.last_result = result = run_query(
+            self.session, sql, epsilon=self.cost.epsilon, delta=self.cost.delta, fresh=fresh
+        )
+        elapsed = perf_counter() - started
+        click.echo(as_table(result, self.row_limit))
+        self.tell_if_cut(result)
+        tell_cost(self.session, result)
+        if self.timing:
+            tell(f"Time: {elapsed * 1000:.1f} ms")
+        click.echo()
+
+    def tell_if_cut(self, result: Result) -> None:
+        if self.row_limit is not None and len(result.rows) > self.row_limit:
+            tell(f"... and {len(result.rows) - self.row_limit:,} more. \\page shows every row.")
