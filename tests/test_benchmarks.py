@@ -1,0 +1,141 @@
+"""The benchmark measures and reports correctly. No test here depends on how fast anything is."""
+
+import shutil
+import sys
+from dataclasses import replace
+
+import duckdb
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from benchmarks import pages
+from benchmarks.__main__ import main
+from benchmarks.data import COPIES, Store
+from benchmarks.peers import Peer, Peers
+from benchmarks.sections import SECTIONS, accuracy, everyday, sampler
+from benchmarks.setting import Setting
+from benchmarks.table import Table, against, figure
+from benchmarks.timing import in_turns
+from benchmarks.workloads import ACCURACY, EVERYDAY, SMALL, SPEED
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmark needs Linux.")
+
+
+@pytest.fixture(scope="module")
+def setting(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    return Setting(Store(cache, 0.01, None), cache, repeats=1, peers=None)
+
+
+def peer_printing(line, folder):
+    (folder / "toy" / "bin").mkdir(parents=True)
+    (folder / "toy" / "bin" / "python").symlink_to(sys.executable)
+    (folder / "toy.py").write_text(f"import json, sys\nprint(json.dumps({line}))")
+    return Peers(folder, folder)
+
+
+def test_command_prints_a_verdict_for_each_workload_and_how_it_was_measured(setting):
+    options = ["--scale", "0.01", "--repeats", "1", "--cache", str(setting.store.cache)]
+    output = CliRunner().invoke(main, ["speed", *options], catch_exceptions=False).output
+    for workload in SPEED:
+        (row,) = (line for line in output.splitlines() if f"| {workload.query.name} |" in line)
+        assert row.endswith(("| met |", "| **missed** |"))
+    assert "`python -m benchmarks speed --scale 0.01 --repeats 1`" in output
+    assert str(setting.store.cache) not in output
+
+
+@pytest.mark.parametrize("name", ["growth", "sampler", "startup", "memory"])
+def test_section_judges_each_row(name, setting, monkeypatch):
+    monkeypatch.setattr(sampler, "DRAWS", 100)
+    monkeypatch.setattr("benchmarks.sections.memory.SPEED", SPEED[-1:])
+    assert {row["result"] in ("met", "**missed**") for row in SECTIONS[name](setting).rows} == {
+        True
+    }
+
+
+def test_everyday_query_runs_on_small_and_large_data(setting, monkeypatch):
+    monkeypatch.setattr(everyday, "EVERYDAY", EVERYDAY[:1])
+    assert [row["scale"] for row in everyday.measure(setting).rows] == ["0.0001", "0.01"]
+
+
+@pytest.mark.parametrize("query", [SMALL, *EVERYDAY], ids=lambda query: query.name)
+def test_every_timed_run_pays_for_fresh_noise(query, setting):
+    with setting.open(query.dataset) as (session, _):
+        before = session.budget().spent
+        setting.race(replace(query, runs=1))
+        assert session.budget().spent - before == 2 * query.epsilon
+
+
+def test_accuracy_of_a_count_is_that_of_its_noise(setting, monkeypatch):
+    monkeypatch.setattr(accuracy, "ACCURACY", ACCURACY[:1])
+    (row,) = accuracy.measure(setting).rows
+    assert row["draws"] == f"{ACCURACY[0].query.runs * COPIES:,}"
+    # Discrete Laplace at ε = 1 has a deviation of 1.357. The tolerance is 8 standard errors.
+    assert float(row["measured"]) == pytest.approx(1.357, abs=0.2)
+    assert row["coverage (target 94%)"].endswith(", met")
+
+
+def test_error_metrics():
+    exact, noisy = np.array([100.0, 100, 200]), np.array([101.0, 93, 210])
+    assert accuracy.error("RMSE", exact, noisy) == pytest.approx(50**0.5)
+    assert accuracy.error("median % error", exact, noisy) == pytest.approx(5)
+
+
+def test_prices_are_stored_both_ways(setting):
+    stored = []
+    for database in (setting.store.tpch(), setting.store.tpch_double()):
+        with duckdb.connect(database, read_only=True) as connection:
+            stored += map(str, connection.sql("SELECT l_extendedprice FROM lineitem").types)
+    assert stored == ["DECIMAL(15,2)", "DOUBLE"]
+
+
+def test_given_people_replace_the_generated_ones(setting, tmp_path):
+    (tmp_path / "PUMS.csv").write_text("age,sex,income\n30,1,5\n40,0,6\n")
+    setting.store.people()
+    database = replace(setting.store, pums=tmp_path / "PUMS.csv").people()
+    with duckdb.connect(database, read_only=True) as connection:
+        assert connection.sql("FROM people").fetchall() == [(30, 1), (40, 0)]
+
+
+def test_calls_take_turns_after_a_first_round():
+    calls = []
+    in_turns(1, lambda run: calls.append(f"a{run}"), lambda run: calls.append(f"b{run}"))
+    assert calls == ["a0", "b0", "a1", "b1"]
+
+
+def test_verdict_uses_the_unrounded_figure():
+    assert against(1.2, 1.2)["result"] == "met"
+    assert against(1.2, 1.2001)["result"] == "**missed**"
+    assert against(1.2, float("nan"))["result"] == "**missed**"
+    assert [figure(x) for x in (0.10149, 999.7, 12345.6)] == ["0.101", "1,000", "12,346"]
+
+
+def test_peer_runner_gets_its_arguments(tmp_path):
+    peers = peer_printing("{'median_s': int(sys.argv[2]), 'duckdb_s': int(sys.argv[3])}", tmp_path)
+    assert peers.seconds(Peer("Toy", "7"), tmp_path, repeats=2) == (7, 2)
+
+
+def test_peer_failure_is_reported(tmp_path):
+    with pytest.raises(RuntimeError, match="Toy failed on A: no memory"):
+        peer_printing("{'error': 'no memory'}", tmp_path).seconds(Peer("Toy", "A"), tmp_path, 1)
+
+
+@pytest.mark.parametrize("name", SECTIONS)
+def test_publishing_replaces_only_that_sections_table(name, tmp_path):
+    shutil.copytree(pages.ROOT / "docs", tmp_path / "docs")
+    shutil.copy(pages.ROOT / "README.md", tmp_path)
+    page = tmp_path / "docs" / "benchmarks.md"
+    original = page.read_text("utf-8")
+    pages.publish(name, Table([{"query": "a"}, {"ratio": "2"}]), "Somewhere.", tmp_path)
+    before, after = original.split(f"<!-- {name} -->")[0], original.split(f"<!-- /{name} -->")[1]
+    body = "| query | ratio |\n| --- | --- |\n| a |  |\n|  | 2 |\n\nSomewhere."
+    assert (
+        page.read_text("utf-8") == f"{before}<!-- {name} -->\n\n{body}\n\n<!-- /{name} -->{after}"
+    )
+
+
+def test_page_without_markers_is_refused(tmp_path):
+    (tmp_path / "page.md").write_text("text")
+    with pytest.raises(ValueError, match="needs one <!-- speed -->"):
+        pages.rewrite(tmp_path / "page.md", "speed", "table")
