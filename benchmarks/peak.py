@@ -20,7 +20,10 @@ def private(database: str, sql: str, schema: str, ledger: str, epsilon: str) -> 
 
 if __name__ == "__main__":
     side, *arguments = sys.argv[1:]
-    {"plain": plain, "private": private}[side](*arguments)
+    if side == "plain":
+        plain(*arguments)
+    else:
+        private(*arguments)
     # Not getrusage, whose peak is inherited from the parent process.
     (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     print(int(kibibytes) * 1024)

@@ -24,8 +24,9 @@ class Peers:
     def seconds(self, peer: Peer, data: Path, repeats: int) -> tuple[float, float]:
         """Return the peer's median time, and that of plain DuckDB in the peer's process."""
         name = peer.name.lower()
-        runner = [self.environments / name / "bin" / "python", "-B", self.runners / f"{name}.py"]
-        output = output_of([*runner, data, peer.query, str(min(repeats, _MOST_REPEATS))])
+        python, runner = self.environments / name / "bin" / "python", self.runners / f"{name}.py"
+        runs = str(min(repeats, _MOST_REPEATS))
+        output = output_of([python, "-B", runner, data, peer.query, runs])
         found = json.loads(output.splitlines()[-1])
         if "error" in found:
             raise RuntimeError(f"{peer.name} failed on {peer.query}: {found['error']}")
