@@ -21,5 +21,5 @@ def pytest_addoption(parser):
 
 @pytest.fixture(autouse=True)
 def _seeded_noise(request):
-    with seeded(request.config.getoption("--seed")):
+    with seeded(f"{request.config.getoption('--seed')} {request.node.name}"):
         yield

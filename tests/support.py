@@ -121,7 +121,7 @@ def _rough(value: object) -> object:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int | str) -> Iterator[None]:
     """Draw the noise from a seeded source instead of the operating system."""
     before, samplers._entropy = samplers._entropy, random.Random(seed).randbytes
     try:
