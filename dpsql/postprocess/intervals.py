@@ -95,6 +95,7 @@ class Carrier:
         items = [each for item in select.expressions for each in _expanded(item, sources, joins)]
         select.set("expressions", items)
         aliases: dict[str, Carried] = {}
+        repeats = bool(joins) or any(map(_repeats_rows, own_nodes(select)))
 
         def find(node: exp.Expr) -> Ends | None:
             if isinstance(node, exp.Subquery):
@@ -108,12 +109,13 @@ class Carrier:
                 return None
             prefix = f"{identifier(table)}." if table else ""
             low, high, independent, raw = column.ends
-            # A join can repeat a row, and its noise with it.
+            # A row that is repeated brings the same noise each time.
             return Ends(
-                prefix + low, prefix + high, independent and not joins, raw and prefix + raw
+                prefix + low, prefix + high, independent and not repeats, raw and prefix + raw
             )
 
-        margins, columns, extra = Margins(find, is_grouped(select)), [], []
+        margins, columns = Margins(find, is_grouped(select)), []
+        extra: list[exp.Expr] = []
         for item in items:
             name = item.alias or (item.name if isinstance(item, exp.Column) else "")
             try:
@@ -146,7 +148,9 @@ class Carrier:
         if columns[0].lost:
             raise NoInterval
         ends, source = columns[0].ends, to_sql(rewritten)
-        return ends and Ends(*(f"(SELECT {end} FROM {source})" for end in ends[:2]))
+        return ends and Ends(
+            f"(SELECT {ends.low} FROM {source})", f"(SELECT {ends.high} FROM {source})"
+        )
 
     def _union(self, union: exp.Union, ctes: Ctes) -> tuple[exp.Expr, Columns]:
         sides = [self.query(side, ctes) for side in (union.this, union.expression)]
@@ -174,6 +178,12 @@ class Carrier:
             outer.set(clause, union.args.pop(clause, None))
         outer.set("from_", exp.From(this=exp.Subquery(this=union)))
         return outer, columns
+
+
+def _repeats_rows(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Rollup | exp.Cube | exp.GroupingSets | exp.Unnest) or (
+        function_name(node) in ("unnest", "unlist", "generate_subscripts", "regexp_split_to_table")
+    )
 
 
 def _positions(size: int) -> exp.Expr:

@@ -122,7 +122,34 @@ class Margins:
             pairs = (f"WHEN {to_sql(w.this)} THEN {e}" for w, e in zip(whens, ends, strict=False))
             return f"CASE {subject} {' '.join(pairs)} ELSE {ends[-1]} END"
 
-        return self._either([*(when.args["true"] for when in whens), otherwise], build)
+        results = [*(when.args["true"] for when in whens), otherwise]
+        found = self._either(results, build)
+        if not found or sum(not isinstance(result, exp.Null) for result in results) < 2:
+            return found
+        # Where noise may have chosen the branch, the true value may be another branch's.
+        tests = [
+            exp.EQ(this=node.this.copy(), expression=when.this.copy()) if subject else when.this
+            for when in whens
+        ]
+        if not (doubt := " OR ".join(filter(None, map(self._doubt, tests)))):
+            return found
+        low = f"CASE WHEN {doubt} THEN '-inf'::DOUBLE ELSE {found.low} END"
+        return Ends(low, f"CASE WHEN {doubt} THEN 'inf'::DOUBLE ELSE {found.high} END")
+
+    def _doubt(self, test: exp.Expr) -> str | None:
+        """Return SQL for whether noise may have decided a test, or None if it is exact."""
+        if isinstance(test, exp.Paren | exp.Not | exp.And | exp.Or):
+            return " OR ".join(filter(None, map(self._doubt, test.iter_expressions()))) or None
+        if isinstance(test, exp.Is):
+            return None
+        if not isinstance(test, exp.EQ | exp.NEQ | exp.LT | exp.LTE | exp.GT | exp.GTE):
+            return self.ends(test) and "true"
+        found = self.ends(test.this), self.ends(test.expression)
+        if not any(found):
+            return None
+        a, b = found[0] or _exact(test.this), found[1] or _exact(test.expression)
+        uncertain = f"{a.low} < {a.high} OR {b.low} < {b.high}"
+        return f"({a.low} <= {b.high} AND {b.low} <= {a.high} AND ({uncertain}))"
 
     def _arithmetic(self, node: exp.Expr) -> Ends | None:
         found = self.ends(node.this), self.ends(node.expression)
