@@ -1,8 +1,7 @@
 """The one exit for data: recompute the cost, charge it, run the measurement, add the noise."""
 
 import hashlib
-import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -11,14 +10,17 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from dpsql.engines import Engine, ExactGroups
+from dpsql.engines import Engine, ExactGroups, PublicData
 from dpsql.engines.duckdb import DuckDBFile
 from dpsql.ledger import Ledger
 from dpsql.plan.measurement import KeyValue, Measurement
+from dpsql.plan.relations import Match, Scan
 from dpsql.privacy.cells import Sums
 from dpsql.privacy.cost import Cost
 from dpsql.privacy.samplers import Integers
 from dpsql.schema import Schema
+
+__all__ = ["Curator", "PublicData", "Release", "Ticket"]
 
 # Part of every replay key, so that an answer stored in another layout is never misread.
 _ANSWER_FORMAT = 1
@@ -48,54 +50,44 @@ class Curator:
     """Holds the data and the ledger, and hands out nothing that it has not charged for."""
 
     def __init__(self, data: Path, schema: Schema, ledger: str | Path, version: str | None) -> None:
-        self._engine: Engine = DuckDBFile(data)
+        self._engine: Engine = DuckDBFile(data, schema)
         try:
-            self.scans = {key: self._engine.describe(t) for key, t in schema.tables.items()}
             budget = schema.budget
             self.ledger = Ledger(ledger, Cost(budget.epsilon, budget.delta), budget.accounting)
         except BaseException:
             self._engine.close()
             raise
-        self._schema = schema
+        self.catalog = self._engine.catalog
+        self.public = self._engine.public
         version = self._engine.version if version is None else f"tag {version}"
         self._context = version and _digest(_ANSWER_FORMAT, version, schema.tables)
 
     def sql(self, measurement: Measurement) -> str:
-        """Check a measurement, and return the SQL that it would run. This reads no row."""
-        table = measurement.source.table.lower()
-        if measurement.source != self.scans[table]:
-            raise ValueError("A measurement reads a table as the schema declares it.")
-        if self._schema.tables[table].privacy_unit != "row":
-            raise ValueError("A measurement's sensitivity assumes one row a person.")
-        if measurement.cost.epsilon <= 0 or (
-            measurement.shape is None and measurement.cost.delta <= 0
-        ):
-            raise ValueError("A measurement costs some ε, and a threshold some δ.")
+        """Check a measurement, and return the SQL for its sums. This reads no private row."""
+        for step in measurement.source.walk():
+            if isinstance(step, Scan) and step is not self.catalog.scans[step.table]:
+                raise ValueError("A measurement reads tables as the schema declares them.")
+            if (
+                isinstance(step, Match)
+                and step.ownership.private
+                and not step.right.ownership.private
+            ):
+                keys = [right for _, right in step.pairs]
+                if step.matches < self.public.multiplicity(step.right, keys):
+                    raise ValueError("A join to a public relation says how many rows can match.")
+        if measurement.cost.epsilon <= 0 or measurement.cost.delta < 0:
+            raise ValueError("A measurement costs some ε.")
+        if measurement.domains is None:
+            _ = measurement.mechanism.threshold  # which there is only with δ and a count
+        measurement.check_size()
         self._engine.check(measurement)
         return self._engine.sql(measurement)
 
-    def reserve(
-        self, measurements: Sequence[Measurement], *, sql: str, analyst: str | None, fresh: bool
-    ) -> "Ticket":
-        """Charge, all at once, for those measurements that cannot be replayed."""
-        replays, unpaid = {}, {}
-        for measurement in measurements:
-            key = _digest(self._context, self.sql(measurement), *_noise_settings(measurement))
-            stored = self.ledger.recall(key) if self._context and not fresh else None
-            if stored is None:
-                unpaid[measurement] = key
-            else:
-                replays[measurement] = Release.decode(stored)
-        cost = sum((measurement.cost for measurement in unpaid), Cost())
-        # Charge first: a crash mid-query must not buy a free look at the data.
-        entry = self.ledger.charge(cost, sql=sql, analyst=analyst) if unpaid else 0
-        return Ticket(self, cost, entry, replays, unpaid)
-
-    def _release(self, measurement: Measurement, key: bytes, entry: int) -> Release:
-        release = _add_noise(measurement, self._engine.run(measurement))
-        if self._context:
-            self.ledger.store(key, entry, release.encode())
-        return release
+    def reserve(self, cost: Cost, *, sql: str, analyst: str | None, fresh: bool) -> "Ticket":
+        """Return the right to measure for `cost` in all."""
+        return Ticket(
+            self, cost, lambda due: self.ledger.charge(due, sql=sql, analyst=analyst), fresh
+        )
 
     def cancel(self) -> None:
         self._engine.cancel()
@@ -105,54 +97,91 @@ class Curator:
         self.ledger.close()
 
 
-@dataclass
 class Ticket:
-    """The right to run each of the measurements that were paid for, once."""
+    """Runs a query's measurements one by one, so that each may depend on those before it.
 
-    _curator: Curator
-    cost: Cost
-    _entry: int
-    _releases: dict[Measurement, Release]
-    _paid: dict[Measurement, bytes]
+    The first that cannot be replayed pays for all that the query has left, in one charge.
+    """
+
+    def __init__(
+        self, curator: Curator, cost: Cost, charge: Callable[[Cost], int], fresh: bool
+    ) -> None:
+        self._curator, self._left, self._charge, self._fresh = curator, cost, charge, fresh
+        self._entry: int | None = None
+        self._keys: dict[Measurement, bytes] = {}
+        self._releases: dict[Measurement, Release] = {}
+        self.charged = Cost()
+
+    @property
+    def replayed(self) -> bool:
+        return bool(self._releases) and self._entry is None
+
+    def replay(self, measurement: Measurement) -> Release | None:
+        """Return the measurement's release if it has had one, which is free."""
+        if measurement not in self._keys:
+            curator, context = self._curator, self._curator._context
+            noise = measurement.mechanism, measurement.domains
+            key = self._keys[measurement] = _digest(context, curator.sql(measurement), noise)
+            if context and not self._fresh and (stored := curator.ledger.recall(key)):
+                self._use(measurement.cost)
+                self._releases[measurement] = Release.decode(stored)
+        return self._releases.get(measurement)
 
     def run(self, measurement: Measurement) -> Release:
-        if measurement not in self._releases:
-            key = self._paid.pop(measurement)
-            self._releases[measurement] = self._curator._release(measurement, key, self._entry)
-        return self._releases[measurement]
+        if release := self.replay(measurement):
+            return release
+        curator, due = self._curator, self._left
+        self._use(measurement.cost)
+        # Charge first: a crash mid-query must not buy a free look at the data.
+        if self._entry is None:
+            self._entry, self.charged = self._charge(due), due
+        release = _add_noise(measurement, curator._engine.run(measurement))
+        if curator._context:
+            curator.ledger.store(self._keys[measurement], self._entry, release.encode())
+        self._releases[measurement] = release
+        return release
+
+    def _use(self, cost: Cost) -> None:
+        if not cost.fits(self._left):
+            raise ValueError("The measurements cost more than was reserved for them.")
+        self._left = Cost(self._left.epsilon - cost.epsilon, self._left.delta - cost.delta)
 
 
 def _digest(*parts: object) -> bytes:
     return hashlib.sha256(repr(parts).encode()).digest()
 
 
-def _noise_settings(measurement: Measurement) -> tuple[object, ...]:
-    return measurement.mechanism, [key.domain for key in measurement.keys]
-
-
 def exact_cells(measurement: Measurement, exact: ExactGroups) -> Integers:
     """Return the cells before noise: for every public group, or else for each group found."""
-    shape = measurement.shape
-    if shape is None:
+    if measurement.domains is None:
         return measurement.mechanism.exact_cells(exact.sums)
-    # A key outside its domain goes to the NULL group, which is last.
-    position = np.zeros(len(exact.sums[0].rows), dtype=np.int64)
-    for key, size, values in zip(measurement.keys, shape, exact.keys, strict=True):
-        index = {value: i for i, value in enumerate(key.domain or ())}
-        position = position * size + np.array([index.get(v, size - 1) for v in values], np.int64)
+    # Keys outside their domain go to one more group, which is last.
+    position, groups = np.zeros(len(exact.sums[0].rows), dtype=np.int64), 1
+    for domain in measurement.domains:
+        index, other = {row: i for i, row in enumerate(domain.rows)}, len(domain.rows)
+        found = zip(*(exact.keys[key] for key in domain.keys), strict=True)
+        position = position * (other + 1) + np.array([index.get(k, other) for k in found], np.int64)
+        groups *= other + 1
 
     def spread(found: Integers) -> Integers:
-        every = np.zeros(math.prod(shape), dtype=found.dtype)
+        every = np.zeros(groups, dtype=found.dtype)
         np.add.at(every, position, found)
         return every
 
-    return measurement.mechanism.exact_cells([Sums(*map(spread, sums)) for sums in exact.sums])
+    sums = [Sums(*map(spread, each)) for each in exact.sums]
+    if exact.bins is not None:
+        size, rows = measurement.statistics[0].cells.levels[-1], exact.sums[0].rows
+        bins = np.array([size if b is None else b for b in exact.bins], np.int64)
+        histogram = np.zeros((groups, size + 1), dtype=np.int64)
+        np.add.at(histogram, (position, bins), rows.astype(np.int64))
+        sums = [sums[0]._replace(rows=histogram[:, :size])]  # without the NULLs
+    return measurement.mechanism.exact_cells(sums)
 
 
 def _add_noise(measurement: Measurement, exact: ExactGroups) -> Release:
     mechanism = measurement.mechanism
     noisy, keys = mechanism.add_noise(exact_cells(measurement, exact)), []
-    if measurement.shape is None:
+    if measurement.domains is None:
         kept = mechanism.passes(noisy)
         noisy, flags = noisy[kept], kept.tolist()
         keys = [list(compress(values, flags)) for values in exact.keys]

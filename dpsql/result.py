@@ -49,6 +49,8 @@ class Result:
         for i, name in enumerate(self.types):
             if name in ("DOUBLE", "FLOAT", "HUGEINT") or name.startswith("DECIMAL"):
                 frame[i] = frame[i].astype("float64")
+            elif name in ("BIGINT", "INTEGER") and not self.rows:
+                frame[i] = frame[i].astype("int64")
             elif name in ("DATE", "TIMESTAMP"):
                 frame[i] = frame[i].astype("datetime64[us]")
         return frame.set_axis(self.columns, axis="columns")

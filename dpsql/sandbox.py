@@ -1,11 +1,14 @@
 """The locked-down DuckDB in which the analyst's SQL runs. It holds no private row.
 
 Each private table is there as an empty twin with only its declared columns, so DuckDB itself
-checks a query and names its outputs, and can say nothing that the schema does not.
+checks a query and names its outputs, and can say nothing that the schema does not. Public
+tables are copied in.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +17,9 @@ from numpy.typing import NDArray
 
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import identifier
-from dpsql.plan.measurement import Scan
+from dpsql.plan.catalog import Catalog
+from dpsql.plan.types import Type
+from dpsql.release import PublicData
 
 MEMORY_LIMIT = "2GB"
 MAX_RESULT_ROWS = 5_000_000
@@ -38,13 +43,35 @@ class Rejected(Exception):
 
 
 class Sandbox:
-    def __init__(self, scans: Iterable[Scan]) -> None:
+    def __init__(self, catalog: Catalog, public: PublicData) -> None:
         # One thread keeps ties in the same order each time that an answer is replayed.
         setup = [f"SET threads = 1; SET memory_limit = '{MEMORY_LIMIT}'; SET temp_directory = ''"]
-        for scan in scans:
-            columns = ", ".join(f"{identifier(c.name)} {c.type.name}" for c in scan.columns)
-            setup.append(f"CREATE TABLE {identifier(scan.table)} ({columns or '_ BOOLEAN'})")
+        for key, table in catalog.tables.items():
+            pairs = zip(table.columns.values(), catalog.scans[key].columns, strict=True)
+            columns = ", ".join(f"{identifier(d.name)} {_declared(c.type)}" for d, c in pairs)
+            setup.append(f"CREATE TABLE {identifier(table.name)} ({columns or '_ BOOLEAN'})")
         self._connection = Connection(";".join(setup))
+        self._public = public
+        self._unfilled = {k: s for k, s in catalog.scans.items() if not s.ownership.private}
+        self._lock = threading.Lock()
+
+    def fill(self, tables: Iterable[str]) -> None:
+        """Copy in those of `tables` that are public, when they are first read."""
+        for name in tables:
+            with self._lock:
+                if scan := self._unfilled.get(name.lower()):
+                    with self._public.stream(scan) as rows, self._cursor() as cursor:
+                        cursor.register("_dp_rows", rows)
+                        cursor.execute(f"INSERT INTO {identifier(scan.table)} FROM _dp_rows")
+                    del self._unfilled[scan.table]
+
+    @contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        try:
+            with self._connection.cursor() as cursor:
+                yield cursor
+        except duckdb.Error as error:
+            raise Rejected(complaint(error)) from None
 
     def describe(self, sql: str) -> Rows:
         """Return the names and types of a query's columns, without running it."""
@@ -56,15 +83,12 @@ class Sandbox:
             raise Rejected(complaint(error), self._offset(sql)) from None
 
     def run(self, sql: str, tables: Tables | None = None) -> Rows:
-        try:
-            with self._connection.cursor() as cursor:
-                for name, columns in (tables or {}).items():
-                    cursor.register(name, columns)
-                cursor.execute(_only_select(cursor, sql))
-                names, kinds, *_ = zip(*cursor.description, strict=True)
-                values = cursor.fetchmany(MAX_RESULT_ROWS + 1)
-        except duckdb.Error as error:
-            raise Rejected(complaint(error)) from None
+        with self._cursor() as cursor:
+            for name, columns in (tables or {}).items():
+                cursor.register(name, columns)
+            cursor.execute(_only_select(cursor, sql))
+            names, kinds, *_ = zip(*cursor.description, strict=True)
+            values = cursor.fetchmany(MAX_RESULT_ROWS + 1)
         if len(values) > MAX_RESULT_ROWS:
             raise Rejected(f"The result has more than {MAX_RESULT_ROWS:,} rows.")
         return Rows(list(names), [str(kind) for kind in kinds], values)
@@ -89,6 +113,10 @@ class Sandbox:
 
     def close(self) -> None:
         self._connection.close()
+
+
+def _declared(of: Type) -> str:
+    return f"{of.name} COLLATE {'.'.join(sorted(of.collation))}" if of.collation else of.name
 
 
 def _only_select(cursor: duckdb.DuckDBPyConnection, sql: str) -> Any:

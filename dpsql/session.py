@@ -9,7 +9,7 @@ from typing import Self
 
 from dpsql.errors import DataError, QueryRefused, suggest
 from dpsql.explanation import Explanation
-from dpsql.frontend import aggregation, functions
+from dpsql.frontend import aggregates, functions
 from dpsql.frontend.parameters import Parameters
 from dpsql.frontend.planner import Plan, plan
 from dpsql.ledger import Balance, Entry
@@ -61,13 +61,13 @@ class Session:
     """Answers queries on one database, against one ledger. Threads may share it."""
 
     # What may be called on private rows.
-    functions = sorted({*functions.NAMES, *aggregation.FUNCTIONS})
+    functions = sorted({*functions.NAMES, *aggregates.NAMES})
 
     def __init__(self, curator: Curator, schema: Schema, analyst: str | None) -> None:
         self.schema = schema
         self._curator = curator
         self._analyst = analyst
-        self._sandbox = Sandbox(curator.scans.values())
+        self._sandbox = Sandbox(curator.catalog, curator.public)
 
     def query(
         self,
@@ -87,18 +87,19 @@ class Session:
             raise QueryRefused(f"The dialect {dialect} is not supported.", hint="Use duckdb.")
         planned = self._plan(sql, parameters, self.cost(epsilon, delta))
         ticket = self._curator.reserve(
-            planned.measurements, sql=planned.sql, analyst=self._analyst, fresh=fresh
+            planned.cost, sql=planned.sql, analyst=self._analyst, fresh=fresh
         )
-        rows, intervals = planned.outer.answer(ticket.run, self._sandbox)
+        outer = planned.settled(ticket)
+        rows, intervals, said = outer.answer(ticket.run, self._sandbox)
         return Result(
             columns=rows.names,
             types=rows.types,
             rows=rows.values,
             intervals=intervals,
-            epsilon=float(ticket.cost.epsilon),
-            delta=float(ticket.cost.delta),
-            replayed=bool(planned.measurements) and not ticket.cost.epsilon,
-            notes=notes(planned.outer.released),
+            epsilon=float(ticket.charged.epsilon),
+            delta=float(ticket.charged.delta),
+            replayed=ticket.replayed,
+            notes=list(dict.fromkeys([*notes(outer.released), *said])),
         )
 
     def explain(
@@ -116,7 +117,7 @@ class Session:
             else [*epsilon]
         )
         plans = [self._plan(sql, parameters, self.cost(a, delta)) for a in amounts or [None]]
-        return explanation([planned.outer for planned in plans], self._curator.sql)
+        return explanation([(each.outer, each.cost) for each in plans], self._curator.sql)
 
     def cost(self, epsilon: Amount | None = None, delta: Amount | None = None) -> Cost:
         """Check what a query may spend, and fill in the schema's defaults."""
@@ -157,7 +158,7 @@ class Session:
         self.close()
 
     def _plan(self, sql: str, parameters: Parameters | None, cost: Cost) -> Plan:
-        return plan(sql, parameters, cost, self.schema, self._curator.scans, self._sandbox)
+        return plan(sql, parameters, cost, self._curator, self._sandbox)
 
 
 def _exact(amount: object, default: Fraction) -> Fraction:

@@ -132,7 +132,9 @@ def seeded(seed: int | str) -> Iterator[None]:
 
 def measurements(session: dpsql.Session, sql: str, epsilon=1, delta=None) -> list:
     """Return what a query would measure, at no cost."""
-    return list(session._plan(sql, None, session.cost(epsilon, delta)).measurements)
+    outer = session._plan(sql, None, session.cost(epsilon, delta)).outer
+    parts = (part for table in outer.released for part in table.parts)
+    return list({measurement: None for part in parts for measurement in part.measurements})
 
 
 @dataclass(frozen=True)
@@ -156,5 +158,10 @@ def before_noise(session: dpsql.Session, measurement) -> BeforeNoise:
     mechanism = measurement.mechanism
     groups = dict(zip(names, np.asarray(cells).tolist(), strict=True))
     return BeforeNoise(
-        groups, public, mechanism.sensitivity, mechanism.scale, measurement.cost.epsilon, 1
+        groups,
+        public,
+        mechanism.sensitivity,
+        mechanism.scale,
+        measurement.cost.epsilon,
+        mechanism.cap,
     )

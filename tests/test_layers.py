@@ -59,7 +59,7 @@ def test_every_part_has_a_layer(imports):
     assert set(imports) == set(DEPTH)
 
 
-@pytest.mark.parametrize("part", DEPTH)
+@pytest.mark.parametrize("part", sorted(DEPTH))
 def test_a_part_imports_only_from_below(imports, part):
     others = parts_among(imports[part]) - {part, "errors"}
     assert {other for other in others if DEPTH[other] <= DEPTH[part]} == set()

@@ -18,7 +18,7 @@ from dpsql.privacy.samplers import discrete_laplace
 
 @st.composite
 def statistics(draw) -> Cells:
-    kind = draw(st.sampled_from(Kind))
+    kind = draw(st.sampled_from([Kind.ROWS, Kind.COUNT, Kind.MEAN, Kind.VARIANCE, Kind.SIGNED_SUM]))
     if kind in (Kind.ROWS, Kind.COUNT):
         return Cells(kind, nullable=draw(st.booleans()))
     limit = draw(st.sampled_from([3, 1000, 2**31 if kind is Kind.VARIANCE else 2**44]))
@@ -39,7 +39,7 @@ def cells_of(mechanism: Laplace, rows: list[tuple], copies: list[int]) -> np.nda
     sums = []
     for i in range(len(mechanism.statistics)):
         known = [(row[i], n) for row, n in zip(rows, copies, strict=True) if row[i] is not None]
-        totals = [sum(copies), *(sum(n * v**power for v, n in known) for power in range(3))]
+        totals = [sum(copies), *(sum(n * v**power for v, n in known) for power in range(3)), 0]
         sums.append(Sums(*(np.array([total], dtype=object) for total in totals)))
     return mechanism.exact_cells(sums)[0].astype(object)
 

@@ -279,13 +279,19 @@ def test_wide_numbers_are_bounded_before_they_are_summed(database, session, colu
     [
         "SELECT (SELECT id FROM people WHERE town = 'paris')",
         "SELECT COUNT(*) FROM people WHERE id = (SELECT id FROM people WHERE x = 0)",
-        "SELECT COUNT(*) FROM people WHERE 1 = (SELECT i FROM range(9) t(i) WHERE i < id)",
     ],
 )
 def test_a_scalar_subquery_cannot_fail_on_a_private_second_row(database, session, sql):
     with pytest.raises(duckdb.Error, match="More than one row"):
         database.exact(sql)
     assert_refused_free(session, sql)
+
+
+def test_a_correlated_subquery_takes_the_least_of_several_rows(database, session):
+    sql = "SELECT COUNT(*) FROM people WHERE 0 = (SELECT {} FROM range(9) t(i) WHERE i < id)"
+    with pytest.raises(duckdb.Error, match="More than one row"):
+        database.exact(sql.format("i"))
+    assert answer(session, sql.format("i")) == database.exact(sql.format("min(i)")).rows
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,52 @@
 """Engines compute a measurement's exact sums. Only `release` may see what they return."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from dpsql.plan.measurement import KeyValue, Measurement, Scan
+from dpsql.plan.catalog import Catalog
+from dpsql.plan.expr import Expr
+from dpsql.plan.measurement import KeyValue, Measurement
+from dpsql.plan.relations import Relation
 from dpsql.privacy.cells import Sums
-from dpsql.schema import Table
 
 
 @dataclass(frozen=True)
 class ExactGroups:
     keys: list[list[KeyValue]]  # a list for each key; groups whose keys are not public come sorted
     sums: list[Sums]  # for each statistic
+    bins: list[int | None] | None = None  # for a tree, each group comes once for each bin
+
+
+class PublicData(Protocol):
+    """Exact answers about relations that hold nothing private. Any other is rejected."""
+
+    def distinct(
+        self, relation: Relation, exprs: Sequence[Expr]
+    ) -> tuple[tuple[KeyValue, ...], ...] | None:
+        """Return the combinations of values, in order; None if they are too many."""
+
+    def extremes(self, relation: Relation, expr: Expr) -> tuple[str | None, ...]:
+        """Return the least and greatest finite value."""
+
+    def multiplicity(self, relation: Relation, exprs: Sequence[Expr]) -> int:
+        """Return the most rows that share their values, NULLs aside; at least 1."""
+
+    def stream(self, relation: Relation) -> AbstractContextManager[object]:
+        """Open the rows as an Arrow stream."""
 
 
 class Engine(Protocol):
     # Changes whenever the data may have. None where that cannot be known, which turns replay off.
     version: str | None
+    catalog: Catalog
 
-    def describe(self, table: Table) -> Scan:
-        """Return the declared columns with their types, without reading a row."""
+    @property
+    def public(self) -> PublicData: ...
 
     def sql(self, measurement: Measurement) -> str:
-        """Return the query that `run` would run."""
+        """Return a query for the sums that `run` gives. It is the same whatever the data."""
 
     def check(self, measurement: Measurement) -> None:
         """Refuse what could fail on some row, without reading any."""

@@ -1,114 +1,90 @@
 """Split a SELECT that aggregates private rows into measurements and SQL on their results."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
 
 from sqlglot import exp
 
 from dpsql.errors import QueryRefused
-from dpsql.frontend.constants import Constants, is_constant
-from dpsql.frontend.domains import key_for
-from dpsql.frontend.facts import Facts
+from dpsql.frontend.aggregates import Aggregate, released_form
+from dpsql.frontend.block import Block
+from dpsql.frontend.constants import is_constant
+from dpsql.frontend.facts import point
 from dpsql.frontend.grouping import grouping_sets, key_type, parts_for
-from dpsql.frontend.rows import PrivateRows
-from dpsql.frontend.scalars import Scalars
+from dpsql.frontend.joins import would_show_absence
+from dpsql.frontend.knowledge import facts_for, keys_for
+from dpsql.frontend.measures import Measures
+from dpsql.frontend.padding import on_padding
 from dpsql.frontend.statement import Statement
-from dpsql.frontend.statistics import Aggregate, bounds, choose
-from dpsql.plan import types
-from dpsql.plan.expr import NULL, TRUE, Constant, Expr
-from dpsql.plan.functions import call, cast
-from dpsql.plan.measurement import Measurement, public_shape
-from dpsql.postprocess.outputs import GROUPING, Function, Part, Released, key_column, output_column
-from dpsql.privacy.cost import Cost
-from dpsql.sandbox import Sandbox
+from dpsql.frontend.statistics import bounds
+from dpsql.frontend.within import is_personal
+from dpsql.plan.expr import NULL, Expr
+from dpsql.plan.measurement import Domain, Key, public_domains
+from dpsql.plan.relations import Scan
+from dpsql.postprocess.outputs import GROUPING, Output, Part, Released, key_column, output_column
 from dpsql.syntax import function_name, is_aggregate, own_nodes, to_sql, verbatim
-
-FUNCTIONS: dict[str, Function] = {
-    **dict.fromkeys(("count", "count_star", "count_if", "countif"), "count"),
-    **dict.fromkeys(("sum", "fsum"), "sum"),
-    **dict.fromkeys(("avg", "mean", "favg"), "avg"),
-    **dict.fromkeys(("var", "variance", "var_samp"), "var_samp"),
-    **dict.fromkeys(("stddev", "stddev_samp"), "stddev_samp"),
-    "var_pop": "var_pop",
-    "stddev_pop": "stddev_pop",
-}
-# From here on the noise is negligible, so every sum gets a count, by which it is NULL when empty.
-_NEGLIGIBLE_NOISE = 100
-
-
-@dataclass(frozen=True)
-class Context:
-    """What the whole query shares."""
-
-    statement: Statement
-    sandbox: Sandbox
-    constants: Constants
-    cost: Cost
 
 
 class Aggregation:
     def __init__(
         self,
-        context: Context,
-        select: exp.Select,
-        rows: PrivateRows,
-        scalars: Scalars,
+        block: Block,
         compile_subquery: Callable[[exp.Expr], None],
+        matched_on: Sequence[Expr] = (),
     ) -> None:
-        self._context, self._select, self._rows, self._scalars = context, select, rows, scalars
-        self._compile_subquery = compile_subquery
-        self._facts = Facts(rows.declared).given(rows.filter)
-        self._items = list(select.expressions)
-        self._aliases = {i.alias.lower(): i.this for i in reversed(self._items) if i.alias}
-        self._aggregates: dict[Aggregate, str] = {}
+        """`matched_on` are more keys, by which a query around this one picks its rows."""
+        self._block, self._context, self._select = block, block.context, block.select
+        self._scalars, self._aliases = block.scalars, block.aliases
+        self._compile_subquery, self._matched_on = compile_subquery, matched_on
+        self._items = list(self._select.expressions)
+        self._aggregates: dict[Aggregate, exp.Expr] = {}
         self._key_nodes: dict[Expr, exp.Expr] = {}
 
-    def rewrite(self, name: str) -> Released:
-        """Change the SELECT to read the released table `name`, and return what that holds."""
+    def rewrite(self) -> list[exp.Expr]:
+        """Change the SELECT to read a released table, and return its columns for `matched_on`."""
         select = self._select
         sets = grouping_sets(select, self._scalars, self._aliases, self._key_nodes)
+        self._key_nodes |= {e: select for e in self._matched_on if e not in self._key_nodes}
+        matched = [list(self._key_nodes).index(expr) for expr in self._matched_on]
         items = [self._item(item) for item in self._items]
         for clause in ("order", "distinct"):
             self._positions_for_names(select.args.get(clause))
         for clause in ("having", "qualify", "windows", "order", "distinct", "limit", "offset"):
             value = select.args.get(clause)
-            for node in value if isinstance(value, list) else [value] * bool(value):
+            for node in value if isinstance(value, list) else [value] if value else []:
                 self._replace_within(node)
+        sets = [kept.union(matched) for kept in sets]
+        name = self._context.release(lambda name: self._released(name, sets))
         having = select.args.get("having")
         select.set("expressions", items)
         select.set("from_", exp.From(this=exp.Table(this=exp.to_identifier(name))))
         select.set("where", having and exp.Where(this=having.this))
-        select.set("having", None)
-        select.set("group", None)
-        return self._released(name, sets)
+        for clause in ("joins", "having", "group"):
+            select.set(clause, None)
+        return [exp.column(key_column(i)) for i in matched]
 
     def _released(self, name: str, sets: list[frozenset[int]]) -> Released:
-        context, rows = self._context, self._rows
-        keys = []
+        context, rows, nodes = self._context, self._block.rows, list(self._key_nodes.values())
         for expr, node in self._key_nodes.items():
-            with context.statement.at(node):
-                keys.append(key_for(expr, self._facts, rows.conditions, context.sandbox))
-        layout = parts_for(keys, sets)
-        thresholded = [at for at, _ in layout if public_shape(tuple(keys[i] for i in at)) is None]
-        if thresholded and not context.cost.delta:
-            unlisted = max(thresholded[0], key=lambda i: len(keys[i].domain or "") or 10**9)
-            raise _needs_delta(context.statement, list(self._key_nodes.values())[unlisted])
-        all_rows = rows.row_count is not None and not rows.conditions
-        statistics, outputs = choose(
-            self._aggregates,
-            self._facts,
-            rows.source.table,
-            counted=bool(thresholded) or context.cost.epsilon >= _NEGLIGIBLE_NOISE,
-            known_rows=all_rows and not keys,
-        )
-        whole = Measurement(rows.source, rows.filter, (), statistics, context.cost)
-        free = all_rows and not keys and all(output.statistic is None for output in outputs)
-        parts = tuple(
-            Part(None if free else replace(whole, keys=tuple(keys[i] for i in at)), at, served)
-            for at, served in layout
-        )
-        key_types = tuple(key_type(key.expr) for key in keys)
-        return Released(name, key_types, outputs, parts, rows.row_count, all_rows)
+            if is_personal(rows, [expr]):
+                raise lists_people(context.statement, node)
+        with context.statement.at(nodes[0] if nodes else self._select):
+            keys, joint = keys_for(context, rows, list(self._key_nodes))
+        additive = all(aggregate.function != "count distinct" for aggregate in self._aggregates)
+        layout = parts_for(sets, lambda at: additive and _is_listed(keys, joint, at))
+        unlisted = [at for at, _ in layout if not _is_listed(keys, joint, at)]
+        if unlisted and not context.cost.delta:
+            culprit = min(unlisted[0], key=lambda i: _is_listed(keys, joint, (i,)))
+            raise _needs_delta(context.statement, nodes[culprit])
+        all_rows = rows.row_count is not None and isinstance(rows.relation, Scan)
+        known_rows = all_rows and not keys
+        parts, outputs = [], tuple[Output, ...]()
+        for at, served in layout:
+            measures = Measures(context, rows, *_among(keys, joint, at))
+            selection, found, outputs = measures.plan(self._aggregates, bool(unlisted), known_rows)
+            free = known_rows and all(aggregate.argument is None for aggregate in self._aggregates)
+            parts.append(Part(at, served, () if free else found, selection))
+        key_types = tuple(map(key_type, self._key_nodes))
+        return Released(name, key_types, outputs, tuple(parts), rows.row_count, all_rows)
 
     def _item(self, item: exp.Expr) -> exp.Expr:
         rewritten = self._released_form(item.unalias())
@@ -131,7 +107,8 @@ class Aggregation:
     def _released_form(self, node: exp.Expr) -> exp.Expr:
         """Return a new expression that reads released keys and aggregates in place of rows."""
         if is_aggregate(node):
-            return exp.column(output_column(self._aggregate(node)))
+            with self._context.statement.at(node):
+                return released_form(node, self._scalars, lambda a: self._register(a, node))
         if (key := self._key(node)) is not None:
             return exp.column(key_column(key))
         if function_name(node) in ("grouping", "grouping_id"):
@@ -160,7 +137,8 @@ class Aggregation:
         if not self._key_nodes or is_constant(node) or any(map(is_aggregate, own_nodes(node))):
             return None
         try:
-            lowered = self._scalars.lower(node)
+            with self._block.sealed():
+                lowered = self._scalars.lower(node)
         except QueryRefused:
             return None  # Not a key, but above the noise any function of keys is allowed.
         return list(self._key_nodes).index(lowered) if lowered in self._key_nodes else None
@@ -168,7 +146,7 @@ class Aggregation:
     def _aliased(self, column: exp.Column) -> exp.Expr:
         name = column.name.lower()
         if column.table or name not in self._aliases:
-            if self._rows.find(column):
+            if self._block.find(column):
                 raise self._context.statement.refusal(
                     column,
                     f"{column.name} would show the value of a single row.",
@@ -185,45 +163,56 @@ class Aggregation:
         self._compile_subquery(query)
         own = {source.alias_or_name.lower() for source in query.find_all(exp.Table, exp.Subquery)}
         for column in list(query.find_all(exp.Column)):
-            if column.table and column.table.lower() not in own and self._rows.find(column):
+            if column.table and column.table.lower() not in own and self._block.find(column):
                 column.replace(self._released_form(column))
         return query
 
-    def _aggregate(self, node: exp.Expr) -> int:
-        with self._context.statement.at(node):
-            aggregate = self._lowered_aggregate(node)
-        self._aggregates.setdefault(aggregate, to_sql(node))
-        return list(self._aggregates).index(aggregate)
+    def _register(self, aggregate: Aggregate, node: exp.Expr) -> exp.Expr:
+        rows = self._block.rows
+        arguments = [each for each in (aggregate.argument, aggregate.other) if each]
+        if aggregate not in self._aggregates and not aggregate.function.startswith("count"):
+            facts = facts_for(self._context, rows, arguments)
+            for argument in arguments:
+                bounds(argument, facts)
+        padding = [on_padding(argument, rows.padded) for argument in arguments if rows.padded]
+        zero = aggregate.function == "sum" and any(p and point(p) == 0 for p in padding)
+        if rows.padded and NULL not in padding and not zero:
+            raise would_show_absence()
+        self._aggregates.setdefault(aggregate, node)
+        column = exp.column(output_column(list(self._aggregates).index(aggregate)))
+        return (
+            exp.Anonymous(this="coalesce", expressions=[column, exp.Literal.number(0)])
+            if zero
+            else column
+        )
 
-    def _lowered_aggregate(self, node: exp.Expr) -> Aggregate:
-        conditions = []
-        if isinstance(node, exp.Filter):
-            node, conditions = node.this, [self._scalars.condition(node.expression.this)]
-        name = function_name(node.this if isinstance(node, exp.WithinGroup) else node)
-        given = node.expressions[0] if node.expressions else exp.Star()
-        if name not in FUNCTIONS or isinstance(given, exp.Distinct):
-            raise QueryRefused(
-                f"{name.upper()}{'(DISTINCT …)' * (name in FUNCTIONS)} cannot be answered "
-                "privately.",
-                hint="On private rows use COUNT, count_if, SUM, AVG, VAR or STDDEV. Any aggregate "
-                "may be applied to their results, in an outer query.",
-            )
-        function = FUNCTIONS[name]
-        given = given.this if isinstance(given, exp.Order) else given
-        argument = TRUE if given.is_star else self._scalars.lower(given)
-        if name in ("count_if", "countif"):
-            argument, conditions = TRUE, [*conditions, self._scalars.condition(given)]
-        if function == "count" and isinstance(argument, Constant) and argument.text is not None:
-            if not conditions:
-                return Aggregate(function, None)
-            argument = TRUE
-        elif argument.type.kind in ("boolean", "null") and function != "count":
-            argument = cast(argument, types.INTEGERS["INTEGER"])
-        if conditions:
-            argument = call("case", call("and", *conditions), argument, NULL)
-        if function != "count":
-            bounds(argument, self._facts, self._rows.source.table)
-        return Aggregate(function, argument)
+
+def _among(
+    keys: Sequence[Key], joint: Sequence[Domain], at: tuple[int, ...]
+) -> tuple[tuple[Key, ...], tuple[Domain, ...]]:
+    """Return some of the keys, with their joint domains cut down to them."""
+    domains = []
+    for domain in joint:
+        if own := [i for i, key in enumerate(domain.keys) if key in at]:
+            rows = domain.rows
+            if len(own) < len(domain.keys):
+                cut = dict.fromkeys(tuple(row[i] for i in own) for row in rows)
+                rows = tuple(row for row in cut if row != (None,) * len(own))
+            domains.append(Domain(tuple(at.index(domain.keys[i]) for i in own), rows))
+    return tuple(keys[i] for i in at), tuple(domains)
+
+
+def _is_listed(keys: Sequence[Key], joint: Sequence[Domain], at: tuple[int, ...]) -> bool:
+    return public_domains(*_among(keys, joint, at)) is not None
+
+
+def lists_people(statement: Statement, key: exp.Expr) -> QueryRefused:
+    return statement.refusal(
+        key,
+        f"Each value of {to_sql(key)[:60]} belongs to one person, so this would list individuals.",
+        "Group by something that many people share, or aggregate this result again in an outer "
+        "query.",
+    )
 
 
 def _needs_delta(statement: Statement, key: exp.Expr) -> QueryRefused:

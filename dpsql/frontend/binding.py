@@ -8,17 +8,17 @@ from sqlglot import exp
 from dpsql.errors import QueryRefused, point_at, suggest
 from dpsql.frontend.functions import NAMES
 from dpsql.frontend.statement import Statement
+from dpsql.plan.catalog import Catalog
 from dpsql.sandbox import Rejected, Rows, Sandbox
-from dpsql.schema import Schema
 from dpsql.syntax import AGGREGATES, function_name
 
 _TABLE_FUNCTIONS = ("range", "generate_series", "unnest")
 
 
-def bind(statement: Statement, schema: Schema, sandbox: Sandbox) -> Rows:
+def bind(statement: Statement, catalog: Catalog, sandbox: Sandbox) -> Rows:
     ctes = {cte.alias.lower() for cte in statement.tree.find_all(exp.CTE)}
     for table in statement.tree.find_all(exp.Table, exp.Lateral):
-        _check_table(statement, table, schema, ctes)
+        _check_table(statement, table, catalog, ctes)
     # DuckDB has no VAR, so it is checked under a name that the query does not otherwise use.
     text, stand_in = (
         statement.text,
@@ -33,40 +33,42 @@ def bind(statement: Statement, schema: Schema, sandbox: Sandbox) -> Rows:
     try:
         found = sandbox.describe(text)
     except Rejected as error:
-        raise _refusal(statement, text, error, schema) from None
+        raise _refusal(statement, text, error, catalog) from None
     names = [name.replace(f"{stand_in}(", "var(") if calls else name for name in found.names]
     return Rows(names, found.types, [])
 
 
-def _check_table(statement: Statement, node: exp.Expr, schema: Schema, ctes: Iterable[str]) -> None:
+def _check_table(
+    statement: Statement, node: exp.Expr, catalog: Catalog, ctes: Iterable[str]
+) -> None:
     if isinstance(node.this, exp.Anonymous):
         if function_name(node.this) not in _TABLE_FUNCTIONS:
             raise statement.refusal(
                 node,
                 f"The table function {node.this.name} is not available.",
-                f"Read a declared table: {_listed(schema)}.",
+                f"Read a declared table: {_listed(catalog)}.",
             )
     elif isinstance(node, exp.Table):
-        known = node.name.lower() in schema.tables or node.name.lower() in ctes
+        known = node.name.lower() in catalog.tables or node.name.lower() in ctes
         if not known or node.db.lower() not in ("", "main") or node.catalog:
             raise statement.refusal(
                 node,
                 f"There is no table {'.'.join(part.name for part in node.parts)} in the schema.",
-                suggest(node.name, [*(table.name for table in schema.tables.values()), *ctes])
-                or f"The tables are: {_listed(schema)}.",
+                suggest(node.name, [*(table.name for table in catalog.tables.values()), *ctes])
+                or f"The tables are: {_listed(catalog)}.",
             )
 
 
-def _listed(schema: Schema) -> str:
-    return ", ".join(table.name for table in schema.tables.values())
+def _listed(catalog: Catalog) -> str:
+    return ", ".join(table.name for table in catalog.tables.values())
 
 
-def _refusal(statement: Statement, text: str, error: Rejected, schema: Schema) -> QueryRefused:
+def _refusal(statement: Statement, text: str, error: Rejected, catalog: Catalog) -> QueryRefused:
     message, hint = str(error), "Correct the SQL; it follows DuckDB's dialect."
     tree, place = statement.tree, None if error.offset is None else point_at(text, error.offset)
-    read = {table.name.lower() for table in tree.find_all(exp.Table)} & schema.tables.keys()
+    read = {table.name.lower() for table in tree.find_all(exp.Table)} & catalog.tables.keys()
     known = [
-        column.name for table in sorted(read) for column in schema.tables[table].columns.values()
+        column.name for table in sorted(read) for column in catalog.tables[table].columns.values()
     ]
     known += [alias.alias for alias in tree.find_all(exp.Alias)]
     if found := re.search(

@@ -42,7 +42,7 @@ Atoms = Mapping[Expr, _Values]
 
 def key_for(expr: Expr, facts: Facts, conditions: Sequence[Expr], sandbox: Sandbox) -> Key:
     if expr.type.collation:
-        return key_for(_one_spelling(expr, facts), facts, (), sandbox)
+        return key_for(one_spelling(expr, facts), facts, (), sandbox)
     read = set(columns(expr))
     conditions = [c for c in conditions if read.intersection(columns(c))]
     if not conditions and (plain := _plain_domain(expr, facts)) is not None:
@@ -55,7 +55,7 @@ def key_for(expr: Expr, facts: Facts, conditions: Sequence[Expr], sandbox: Sandb
     return Key(expr, tuple(value for (value,) in found))
 
 
-def _one_spelling(expr: Expr, facts: Facts) -> Expr:
+def one_spelling(expr: Expr, facts: Facts) -> Expr:
     """Return text that is equal under its collation as one spelling: declared, or else folded."""
     if listed := facts.values(expr):
         pairs = (part for value in listed for part in (call("=", expr, value), value))

@@ -1,6 +1,6 @@
 """GROUP BY: its keys, its grouping sets, and which measurement serves each set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations, product
 
 from sqlglot import exp
@@ -10,7 +10,6 @@ from dpsql.frontend.constants import is_constant
 from dpsql.frontend.scalars import Scalars
 from dpsql.plan import types
 from dpsql.plan.expr import Call, Constant, Expr
-from dpsql.plan.measurement import Key, public_shape
 from dpsql.syntax import function_name, is_aggregate, is_grouped, own_nodes
 
 MAX_KEYS = 30
@@ -63,7 +62,7 @@ def _aggregates(node: exp.Expr, aliases: Mapping[str, exp.Expr]) -> bool:
     for part in own_nodes(node):
         if is_aggregate(part) or function_name(part) == "grouping" or isinstance(part, exp.Query):
             return True
-        name = part.name.lower() if isinstance(part, exp.Column) and not part.table else None
+        name = part.name.lower() if isinstance(part, exp.Column) and not part.table else ""
         if name in aliases:
             others = {alias: value for alias, value in aliases.items() if alias != name}
             if aliases[name] is not node and _aggregates(aliases[name], others):
@@ -88,20 +87,16 @@ def _check_count(sets: int, keys: int = 0) -> None:
 
 
 def parts_for(
-    keys: Sequence[Key], sets: Sets
+    sets: Sets, adds_up: Callable[[tuple[int, ...]], bool]
 ) -> list[tuple[tuple[int, ...], tuple[frozenset[int], ...]]]:
-    """Return the keys of each measurement, with the sets that it serves.
+    """Return the keys of each part, with the sets that it serves.
 
-    A set is added up from a finer one whose groups are all public. A total over withheld groups
-    would be short, so it is measured on its own.
+    A set is added up from a finer one where `adds_up` allows. A total over withheld groups would
+    be short, and one of distinct counts too large, so those are measured on their own.
     """
     parts: dict[tuple[int, ...], list[frozenset[int]]] = {}
     for kept in sorted(sets, key=len, reverse=True):
-        finer = (
-            at
-            for at in parts
-            if kept <= set(at) and public_shape(tuple(keys[i] for i in at)) is not None
-        )
+        finer = (at for at in parts if kept <= set(at) and adds_up(at))
         parts.setdefault(next(finer, tuple(sorted(kept))), []).append(kept)
     return [(at, tuple(served)) for at, served in parts.items()]
 

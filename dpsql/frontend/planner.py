@@ -1,83 +1,107 @@
-"""The frontend's passes, in order: parse, bind, split, share the cost, prepare the outer SQL."""
+"""The frontend's passes, in order: parse, bind, split, share the cost, prepare the outer SQL.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from fractions import Fraction
+Where a released result is joined back to private rows, the query is planned twice: first on
+imagined results, to check it and find its cost, and then on the real ones as they are released.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from sqlglot import UnsupportedError
 
 from dpsql.errors import QueryRefused
-from dpsql.frontend.aggregation import Context
 from dpsql.frontend.binding import bind
 from dpsql.frontend.constants import Constants
+from dpsql.frontend.context import Context
 from dpsql.frontend.parameters import Parameters
+from dpsql.frontend.pricing import priced, shares
 from dpsql.frontend.relations import Splitter
 from dpsql.frontend.statement import TOO_DEEP, parse
-from dpsql.plan.measurement import Measurement, Scan
+from dpsql.plan.measurement import Measurement
 from dpsql.postprocess.outer import Outer, prepare
-from dpsql.postprocess.outputs import Released
+from dpsql.postprocess.outputs import Part
+from dpsql.postprocess.stages import Run, imagine, measure
 from dpsql.privacy.cost import Cost
+from dpsql.release import Curator, Release, Ticket
 from dpsql.sandbox import Rejected, Sandbox
-from dpsql.schema import Schema
 
-MAX_MEASUREMENTS = 256
+
+class _NotStored(Exception):
+    pass
 
 
 @dataclass(frozen=True)
 class Plan:
     sql: str
-    measurements: list[Measurement]
+    cost: Cost
     outer: Outer
+    independent: list[Part]  # those that read no released result
+    again: Callable[[Run], Outer] | None  # plans the rest on real results
+
+    def settled(self, ticket: Ticket) -> Outer:
+        """Return the outer query, once whatever it is planned on has been released."""
+
+        def replay(measurement: Measurement) -> Release:
+            if (release := ticket.replay(measurement)) is None:
+                raise _NotStored
+            return release
+
+        # What can be replayed is found first, so that the charge leaves it out.
+        for part in self.independent if len(self.independent) > 1 else ():
+            with suppress(_NotStored):
+                measure(part, replay)
+        with _refusing():
+            return self.again(ticket.run) if self.again else self.outer
 
 
 def plan(
-    sql: str,
-    parameters: Parameters | None,
-    cost: Cost,
-    schema: Schema,
-    scans: Mapping[str, Scan],
-    sandbox: Sandbox,
+    sql: str, parameters: Parameters | None, cost: Cost, curator: Curator, sandbox: Sandbox
 ) -> Plan:
-    try:
+    with _refusing():
         statement = parse(sql, parameters)
-        header = bind(statement, schema, sandbox)
-        splitter = Splitter(Context(statement, sandbox, Constants(sandbox), cost), schema, scans)
-        splitter.public(statement.tree, {})
-        measurements, released = _share(splitter.released, cost)
-        return Plan(
-            statement.text, measurements, prepare(statement.tree, released, header, sandbox)
-        )
+        header = bind(statement, curator.catalog, sandbox)
+        services = curator.catalog, curator.public, sandbox, Constants(sandbox)
+        context = Context(statement, *services, cost, imagine, lambda _, table: table)
+        Splitter(context).public(statement.tree, {})
+        costs, total = shares(context.released, context.independent, cost)
+        tables = [priced(*each) for each in zip(context.released, costs, strict=True)]
+        outer = prepare(statement.tree, tables, header, sandbox)
+
+        def checked(measurement: Measurement) -> Release:
+            curator.sql(measurement)
+            return imagine(measurement)
+
+        # Whatever would be refused must be refused before the first measurement is charged.
+        for part in (part for table in tables for part in table.parts):
+            measure(part, checked)
+
+    def again(run: Run) -> Outer:
+        fresh = parse(sql, parameters)
+        bind(fresh, curator.catalog, sandbox)
+        real = Context(fresh, *services, cost, run, lambda i, table: priced(table, costs[i]))
+        Splitter(real).public(fresh.tree, {})
+        return prepare(fresh.tree, real.released, header, sandbox)
+
+    parts = [part for table in tables[: context.independent] for part in table.parts]
+    return Plan(statement.text, total, outer, parts, None if context.independent is None else again)
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
     except RecursionError:
         raise QueryRefused(
             TOO_DEEP, hint="Flatten it, or shorten its chains of operators."
         ) from None
+    except ValueError as error:  # one of the plan's own checks, which the frontend should meet
+        raise QueryRefused(
+            f"This query cannot be shown to be private. {error}",
+            hint="Write it with simpler joins and subqueries.",
+        ) from error
     except (Rejected, UnsupportedError) as error:
         raise QueryRefused(
             f"This form of query is not supported: {error}",
             hint="Aggregate in a CTE, give each of its columns a name, and select from that.",
         ) from None
-
-
-def _share(tables: list[Released], cost: Cost) -> tuple[list[Measurement], list[Released]]:
-    """Give each distinct measurement an even part of ε, and each threshold one of δ."""
-    distinct = {p.measurement: None for table in tables for p in table.parts if p.measurement}
-    if len(distinct) > MAX_MEASUREMENTS:
-        raise QueryRefused(
-            f"The query aggregates private rows more than {MAX_MEASUREMENTS} times.",
-            hint="Use GROUP BY instead of one SELECT for each case.",
-        )
-    thresholds = sum(measurement.shape is None for measurement in distinct)
-    priced: dict[Measurement, Measurement] = {}
-    for measurement in distinct:
-        delta = cost.delta / thresholds if measurement.shape is None else Fraction(0)
-        priced[measurement] = replace(measurement, cost=Cost(cost.epsilon / len(distinct), delta))
-    return list(priced.values()), [
-        replace(
-            table,
-            parts=tuple(
-                replace(part, measurement=part.measurement and priced[part.measurement])
-                for part in table.parts
-            ),
-        )
-        for table in tables
-    ]

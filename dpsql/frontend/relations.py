@@ -1,62 +1,64 @@
 """Sort a query's relations into private and public, and cut it where aggregates cross over."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 
 from sqlglot import exp
 
-from dpsql.frontend.aggregation import Aggregation, Context
-from dpsql.frontend.names import scalars_over
-from dpsql.frontend.rows import Field, PrivateRows
-from dpsql.plan.expr import conjuncts
-from dpsql.plan.measurement import Scan
-from dpsql.postprocess.outputs import Released
-from dpsql.schema import Schema
-from dpsql.syntax import is_grouped, to_sql
+from dpsql.errors import QueryRefused
+from dpsql.frontend.aggregation import Aggregation, lists_people
+from dpsql.frontend.block import Block
+from dpsql.frontend.context import Context, Named, Scope
+from dpsql.frontend.correlation import by_public_rows
+from dpsql.frontend.grouping import grouping_sets
+from dpsql.frontend.joins import Source, would_show_absence
+from dpsql.frontend.rows import Rows
+from dpsql.frontend.subqueries import Subqueries
+from dpsql.frontend.unions import union
+from dpsql.frontend.within import is_personal
+from dpsql.plan.expr import Expr
+from dpsql.syntax import is_grouped, own_nodes
 
-_PLAIN_CLAUSES = {"expressions", "from_", "where", "with_", "order"}
-_GROUPED_CLAUSES = _PLAIN_CLAUSES | {"group", "having", "distinct", "qualify", "windows"}
-_GROUPED_CLAUSES |= {"limit", "offset"}
+_CLAUSES = {"expressions", "from_", "joins", "where", "with_", "order", "group", "having"}
+_CLAUSES |= {"distinct", "qualify", "windows"}
+_SOURCE_CLAUSES = {"this", "db", "catalog", "alias", "with_", "order", "joins"}
 
-
-@dataclass
-class _Named:
-    """A CTE. It is compiled when first read, so that an unused one costs nothing."""
-
-    node: exp.CTE
-    scope: "Scope"
-    compiled: bool = False
-    rows: PrivateRows | None = None
-
-
-Scope = Mapping[str, _Named]
+Item = tuple[exp.Expr, exp.Join | None, Rows | None]  # of a FROM clause, with its private rows
 
 
 class Splitter:
-    """Rewrites a query in place, until it reads only the tables in `released`."""
+    """Rewrites a query in place, until it reads only public and released tables."""
 
-    def __init__(self, context: Context, schema: Schema, scans: Mapping[str, Scan]) -> None:
-        self._context, self._schema, self._scans = context, schema, scans
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._refusal = context.statement.refusal
+        self._subqueries = Subqueries(context, self)
         self._numbers = count()
-        self.released: list[Released] = []
+        self._person_keys: dict[int, exp.Expr] = {}  # by SELECT, for a refusal to point at
 
     def public(self, node: exp.Expr, scope: Scope) -> None:
         """Compile a relation whose rows the analyst will see."""
-        if self._relation(node, scope):
-            raise self._refusal(
-                node,
-                "This would show individual rows, or combine them with other rows without noise.",
-                "Aggregate them first, with COUNT, SUM or AVG, and GROUP BY for detail.",
-            )
+        if not self.relation(node, scope):
+            return
+        for select in node.find_all(exp.Select):
+            if key := self._person_keys.get(id(select)):
+                raise lists_people(self._context.statement, key)
+        if node.find_ancestor(exp.Exists, exp.In, exp.Any):
+            with self._context.statement.at(node):
+                raise would_show_absence()
+        raise self._refusal(
+            node,
+            "This would show individual rows, or combine them with other rows without noise.",
+            "Aggregate them first, with COUNT, SUM or AVG, and GROUP BY for detail.",
+        )
 
-    def _relation(self, node: exp.Expr, scope: Scope) -> PrivateRows | None:
+    def relation(self, node: exp.Expr, scope: Scope) -> Rows | None:
         """Return a relation's private rows, or None if it is public or released."""
         ctes = node.args.get("with_")
         defined = []
         for cte in ctes.expressions if ctes else ():
-            defined.append(named := _Named(cte, scope))
+            defined.append(named := Named(next(self._numbers), cte, cte.copy(), scope))
             scope = {**scope, cte.alias.lower(): named}
             if ctes and ctes.args.get("recursive"):
                 named.scope = scope
@@ -64,112 +66,194 @@ class Splitter:
         if ctes:
             ctes.set("expressions", [n.node for n in defined if n.compiled and not n.rows])
             node.set("with_", ctes if ctes.expressions else None)
-        if rows and (alias := node.args.get("alias")):
-            return rows.renamed(alias.name, [column.name for column in alias.columns])
         return rows
 
-    def _body(self, node: exp.Expr, scope: Scope) -> PrivateRows | None:
+    def correlated(self, select: exp.Select, outer: Block) -> Block:
+        """Read the FROM and WHERE of a subquery that reads the rows of `outer`."""
+        items = self._items(select, outer.scope)
+        if not items:
+            raise QueryRefused("This subquery has no FROM.", hint="Write its expression alone.")
+        return self._block(select, outer.scope, items, outer)
+
+    def _body(self, node: exp.Expr, scope: Scope) -> Rows | None:
         if isinstance(node, exp.Select):
             return self._select(node, scope)
-        inner, rows = None, None
+        done, rows = [], None
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             rows = self._table(node, scope)
         elif isinstance(node, exp.Subquery):
-            rows = self._relation(inner := node.this, scope)
+            done = [node.this]
+            rows = self.relation(node.this, scope)
         elif isinstance(node, exp.SetOperation):
             _order_by_position(node)
+            done = [node.this, node.expression]
+            if any(sides := [self.relation(side, scope) for side in done]):
+                self._allow(node, {"this", "expression", "distinct", "with_", "order"})
+                with self._context.statement.at(node.expression):
+                    return union(self._context, node, sides)
         if rows:
-            self._allow(node, {"this", "db", "catalog", "alias", "with_", "order"})
-        else:
-            self._nested(node, scope, inner)
+            self._allow(node, _SOURCE_CLAUSES)
+            rows = _aliased(rows, node)
+        if node.args.get("joins"):
+            items = self._with_joins(node, rows, node, scope)
+            if any(found for *_, found in items):
+                return self._parenthesised(items, scope)
+            done += [item for item, *_ in items]
+        if not rows:
+            self._nested(node, scope, done)
         return rows
 
-    def _nested(self, node: exp.Expr, scope: Scope, done: exp.Expr | None) -> None:
-        """Compile every relation inside a public one, but for its CTEs and the one `done`."""
+    def _nested(self, node: exp.Expr, scope: Scope, done: Sequence[exp.Expr]) -> None:
+        """Compile every relation inside a public one, but for its CTEs and those `done`."""
 
         def stops(inner: exp.Expr) -> bool:
             return inner is not node and isinstance(inner, exp.Query | exp.Table | exp.With)
 
         for inner in list(node.dfs(prune=stops)):
-            if stops(inner) and inner is not done and not isinstance(inner, exp.With):
+            if (
+                stops(inner)
+                and not isinstance(inner, exp.With)
+                and all(inner is not d for d in done)
+            ):
                 self.public(inner, scope)
 
-    def _table(self, node: exp.Table, scope: Scope) -> PrivateRows | None:
-        name = node.name.lower()
+    def _table(self, node: exp.Table, scope: Scope) -> Rows | None:
+        name, catalog = node.name.lower(), self._context.catalog
         if name in scope and not node.db:
             named = scope[name]
             if not named.compiled:
                 named.compiled = True
-                named.rows = self._relation(named.node.this, named.scope)
-            return named.rows and named.rows.renamed(name, named.node.alias_column_names)
-        table = self._schema.tables.get(name)
-        if table is None or table.privacy_unit != "row":
-            raise self._refusal(
-                node,
-                f"The table {node.name} does not have one row for each person.",
-                "Only tables declared with privacy_unit: row can be queried.",
-            )
-        return PrivateRows.of(self._scans[name], table)
-
-    def _select(self, select: exp.Select, scope: Scope) -> PrivateRows | None:
-        source = select.args["from_"].this if select.args.get("from_") else None
-        rows = source and self._relation(source, scope)
-        if not rows:
-            self._nested(select, scope, source)
+                named.rows = self.relation(named.node.this, named.scope)
+            return named.rows and named.rows.named(name, named.node.alias_column_names)
+        if name not in catalog.tables:
+            raise self._refusal(node, f"{node.name} is not defined here.", "Define it earlier.")
+        if catalog.tables[name].privacy_unit is None:
             return None
-        aggregates = is_grouped(select) or select.args.get("distinct")
-        self._allow(select, _GROUPED_CLAUSES if aggregates else _PLAIN_CLAUSES)
-        select.set("expressions", [each for i in select.expressions for each in _expanded(i, rows)])
-        items, context = select.expressions, self._context
-        aliases = {item.alias.lower(): item.this for item in reversed(items) if item.alias}
-        scalars = scalars_over(context.statement, context.constants, rows, aliases)
-        if where := select.args.get("where"):
-            rows = rows.where(conjuncts(scalars.condition(where.this)))
-        if not aggregates:
-            fields = (Field("", i.alias_or_name or to_sql(i), scalars.lower(i)) for i in items)
-            return replace(rows, fields=tuple(fields))
-        select.set("where", None)
-        aggregation = Aggregation(context, select, rows, scalars, lambda q: self.public(q, scope))
-        self.released.append(aggregation.rewrite(f"_dp_released{next(self._numbers)}"))
-        return None
+        return Rows.of(catalog.relation(name), catalog.tables[name])
+
+    def _items(self, select: exp.Select, scope: Scope) -> list[Item]:
+        """Compile each FROM item, and return it with its join and its private rows."""
+        first = select.args["from_"].this if select.args.get("from_") else None
+        return self._with_joins(first, first and self.relation(first, scope), select, scope)
+
+    def _with_joins(
+        self, first: exp.Expr | None, rows: Rows | None, owner: exp.Expr, scope: Scope
+    ) -> list[Item]:
+        items: list[Item] = [(first, None, rows)] if first else []
+        for join in owner.args.get("joins") or ():
+            if isinstance(join.this, exp.Lateral) and any(rows for *_, rows in items):
+                raise self._unsupported_join(join.this)
+            items.append((join.this, join, self.relation(join.this, scope)))
+        return items
+
+    def _parenthesised(self, items: Sequence[Item], scope: Scope) -> Rows:
+        """Return joins that stand in parentheses, whose tables keep their own names."""
+        block = self._block(exp.Select(expressions=[]), scope, items, None)
+        return replace(block.rows, fields=tuple(block.fields))
+
+    def _unsupported_join(self, node: exp.Expr) -> QueryRefused:
+        return self._refusal(
+            node,
+            "This form of join is not allowed on private rows.",
+            "Use JOIN … ON, as an inner, outer, semi or anti join.",
+        )
+
+    def _select(self, select: exp.Select, scope: Scope) -> Rows | None:
+        items = self._items(select, scope)
+        if not any(rows for *_, rows in items):
+            self._nested(select, scope, [node for node, *_ in items])
+            return None
+        block = self._block(select, scope, items, None)
+        distinct = select.args.get("distinct")
+        keys: dict[Expr, exp.Expr] = {}
+        if is_grouped(select) or (
+            distinct and not any(isinstance(n, exp.Window) for n in own_nodes(select))
+        ):
+            on = distinct and not is_grouped(select) and distinct.args.get("on")
+            if on:
+                keys = {block.term(node): node for node in on.expressions}
+            sets = (
+                [frozenset()] if on else grouping_sets(select, block.scalars, block.aliases, keys)
+            )
+            if block.foreign or len(sets) > 1 or not is_personal(block.rows, [*keys]):
+                self._measure(block)
+                return None
+            self._person_keys[id(select)] = next(
+                n for e, n in keys.items() if is_personal(block.rows, [e])
+            )
+            if is_grouped(select):
+                block.group([*keys])
+        if block.foreign:
+            with self._context.statement.at(block.foreign[0]):
+                raise would_show_absence()
+        self._allow(select, _CLAUSES)
+        return block.result()
+
+    def _measure(self, block: Block) -> None:
+        select = block.select
+        self._allow(select, _CLAUSES | {"limit", "offset"})
+        subjects, keys = by_public_rows(block) if block.foreign else ([], [])
+        columns = Aggregation(block, lambda query: self.public(query, block.scope), keys).rewrite()
+        for column, subject in zip(columns, subjects, strict=True):
+            select.where(exp.EQ(this=column, expression=exp.paren(subject)), copy=False)
+
+    def _block(
+        self,
+        select: exp.Select,
+        scope: Scope,
+        items: Sequence[Item],
+        outer: Block | None,
+    ) -> Block:
+        sources = []
+        for i, (node, join, rows) in enumerate(items):
+            # A comma binds more loosely than JOIN, which matters once the right side is preserved.
+            after_comma = any(
+                j and list(filter(j.args.get, j.args)) == ["this"] for _, j, _ in items[:i]
+            )
+            if join and (
+                join.method not in ("", "NATURAL")
+                or (after_comma and join.side in ("RIGHT", "FULL"))
+            ):
+                raise self._unsupported_join(node)
+            with self._context.statement.at(node):
+                sources.append((Source(rows or self._public_rows(node, scope), node), join))
+        block = Block(self._context, select, scope, self._subqueries, outer)
+        block.read(sources)
+        return block
+
+    def _public_rows(self, node: exp.Expr, scope: Scope) -> Rows:
+        """Return a public table, which stays in the engine, or else rows that are sent down."""
+        catalog, name = self._context.catalog, node.name.lower()
+        clauses = {clause for clause, value in node.args.items() if value}
+        declared = isinstance(node, exp.Table) and name in catalog.tables
+        if declared and (name not in scope or "db" in clauses) and clauses <= _SOURCE_CLAUSES:
+            return _aliased(Rows.of(catalog.relation(name), catalog.tables[name]), node)
+        if isinstance(node, exp.Subquery) and not node.alias and isinstance(node.this, exp.Table):
+            joins = [(join.this, join, None) for join in node.this.args.get("joins") or ()]
+            return self._parenthesised([(node.this, None, None), *joins], scope)
+        (alone := node.copy()).set("joins", None)
+        query = exp.Select(expressions=[exp.Star()], from_=exp.From(this=alone))
+        names, frozen = self._context.freeze(query, scope)
+        return Rows.public(frozen, names).named(node.alias_or_name)
 
     def _allow(self, node: exp.Expr, clauses: set[str]) -> None:
         for clause, value in node.args.items():
             if value and clause not in clauses:
                 culprit = value[0] if isinstance(value, list) else value
-                culprit = culprit if isinstance(culprit, exp.Expr) else node
-                raise self._refusal(culprit, *_objection(clause))
+                if key := self._person_keys.get(id(node)):
+                    raise lists_people(self._context.statement, key)
+                keyword = {"pivots": "PIVOT", "by_name": "BY NAME"}.get(clause, clause.upper())
+                raise self._refusal(
+                    culprit if isinstance(culprit, exp.Expr) else node,
+                    f"{keyword} on private rows would let one person's rows decide which others "
+                    "are seen.",
+                    f"Aggregate first, with COUNT, SUM or AVG, and apply {keyword} to the result.",
+                )
 
 
-def _objection(clause: str) -> tuple[str, str]:
-    if clause in ("joins", "laterals"):
-        return (
-            "This join could mix one person's row with other rows before any noise is added.",
-            "Aggregate each private table in a subquery, and join the results.",
-        )
-    keyword = {"windows": "WINDOW", "pivots": "PIVOT"}.get(clause, clause.upper())
-    return (
-        f"{keyword} on private rows would let one person's row decide which others are seen.",
-        f"Aggregate first, with COUNT, SUM or AVG, and apply {keyword} to the result.",
-    )
-
-
-def _expanded(item: exp.Expr, rows: PrivateRows) -> list[exp.Expr]:
-    """Return a select item, with a star written out as the columns that it stands for."""
-    star = item.this if isinstance(item, exp.Column) else item
-    if not isinstance(star, exp.Star):
-        return [item]
-    excluded = {column.name.lower() for column in star.args.get("except_") or ()}
-    replaced = {alias.alias.lower(): alias.this for alias in star.args.get("replace") or ()}
-    renamed = {alias.this.name.lower(): alias.alias for alias in star.args.get("rename") or ()}
-    return [
-        exp.Alias(
-            this=replaced.get(name) or exp.column(field.name, quoted=True),
-            alias=exp.to_identifier(renamed.get(name, field.name), quoted=True),
-        )
-        for field in rows.fields
-        if (name := field.name.lower()) not in excluded
-    ]
+def _aliased(rows: Rows, node: exp.Expr) -> Rows:
+    alias = node.args.get("alias")
+    return rows.named(alias.name, [column.name for column in alias.columns]) if alias else rows
 
 
 def _order_by_position(union: exp.SetOperation) -> None:

@@ -1,31 +1,30 @@
 """Choose the statistics that answer a SELECT's aggregates with the least noise."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
+from sqlglot import exp
+
 from dpsql.dialects.duckdb import sql
 from dpsql.errors import QueryRefused
+from dpsql.frontend.aggregates import Aggregate
 from dpsql.frontend.facts import EMPTY, Facts, spacing
 from dpsql.frontend.ranges import may_be_null, range_of
 from dpsql.plan import types
-from dpsql.plan.expr import Expr, columns, number
+from dpsql.plan.expr import NULL, Call, Expr, columns, number
 from dpsql.plan.functions import call, cast
 from dpsql.plan.measurement import GRID_LIMIT, Statistic
 from dpsql.postprocess.outputs import Function, Output
 from dpsql.privacy.cells import Cells, Kind
 
 MAX_BOUND = 10**100
+_BINS, _FINE_BINS = 8000, 160_000
 
 
-@dataclass(frozen=True)
-class Aggregate:
-    function: Function
-    argument: Expr | None  # None counts rows; a FILTER is part of it, as a CASE
-
-
-def bounds(argument: Expr, facts: Facts, table: str) -> tuple[Fraction, Fraction]:
+def bounds(argument: Expr, facts: Facts) -> tuple[Fraction, Fraction]:
     """Return the range that an aggregate's argument is clipped to, or refuse it."""
     if not argument.type.is_number:
         raise QueryRefused(
@@ -37,12 +36,20 @@ def bounds(argument: Expr, facts: Facts, table: str) -> tuple[Fraction, Fraction
     if isinstance(low, Fraction) and isinstance(high, Fraction) and max(-low, high) < MAX_BOUND:
         return low, high
     for column in columns(argument):
-        if column.type.kind != "text" and not range_of(column, facts).finite:
+        if column.type.kind == "text" or range_of(column, facts).finite:
+            continue
+        if declared := facts.declaration(column):
             raise QueryRefused(
-                f"This aggregate needs bounds for {column.name}, and the schema gives none.",
-                hint=f"Set lower and upper for {table}.{column.name} in the schema file, or "
-                f"filter it, as in WHERE {column.name} BETWEEN a AND b.",
+                f"This aggregate needs bounds for {declared.name}, and the schema gives none.",
+                hint=f"Set lower and upper for {column.name.partition('.')[0]}.{declared.name} in "
+                "the schema file, or "
+                f"filter it, as in WHERE {declared.name} BETWEEN a AND b.",
             )
+        raise QueryRefused(
+            "This aggregate is over a value of each person's that has no bound.",
+            hint="Bound it yourself, as in least(n, 100), or have the owner declare max_rows and "
+            "the bounds of what it is computed from.",
+        )
     names = ", ".join(column.name for column in columns(argument))
     raise QueryRefused(
         f"This aggregate's argument has no finite range, given what is declared of {names}.",
@@ -50,47 +57,92 @@ def bounds(argument: Expr, facts: Facts, table: str) -> tuple[Fraction, Fraction
     )
 
 
-def choose(
-    aggregates: dict[Aggregate, str], facts: Facts, table: str, *, counted: bool, known_rows: bool
-) -> tuple[tuple[Statistic, ...], tuple[Output, ...]]:
+def moments(
+    aggregates: Mapping[Aggregate, exp.Expr], facts: Facts, *, counted: bool, known_rows: bool
+) -> tuple[tuple[Statistic, ...], list[Output]]:
     """Return one statistic for each distinct argument, and how to read each aggregate from them.
 
-    `aggregates` maps each to its label. `counted` asks for a count of rows whatever they are.
+    `counted` asks for a count of rows whatever the aggregates are.
     """
-    wanted: dict[Expr, set[Function]] = {}
+    wanted: dict[tuple[Expr, ...], set[Function]] = {}
     for aggregate in aggregates:
-        if aggregate.argument is not None:
-            wanted.setdefault(aggregate.argument, set()).add(aggregate.function)
+        if arguments := _arguments(aggregate):
+            wanted.setdefault(arguments, set()).add(aggregate.function)
     counted = counted or any(aggregate.argument is None for aggregate in aggregates)
     # Sorted, so that the order in which aggregates are written does not prevent a replay.
-    arguments = sorted(wanted, key=sql)
-    planned = [_statistic(a, wanted[a], facts, table, counted, known_rows) for a in arguments]
-    statistics = tuple(statistic for statistic, _ in planned) or (Statistic(Cells(Kind.ROWS)),)
+    order = sorted(wanted, key=lambda each: [*map(sql, each)]) if len(wanted) > 1 else [*wanted]
+    planned = []
+    for arguments in order:
+        each = [_statistic(a, wanted[arguments], facts, counted, known_rows) for a in arguments]
+        (statistic, offset), other = each[0], each[-1][0]
+        if len(each) > 1:
+            nullable = statistic.cells.nullable or other.cells.nullable
+            cells = replace(
+                statistic.cells, kind=Kind.COVARIANCE, other=other.cells, nullable=nullable
+            )
+            statistic = replace(statistic, cells=cells, other=other)
+        planned.append((statistic, offset))
     outputs = []
-    for aggregate, label in aggregates.items():
-        if aggregate.argument is None:
-            outputs.append(Output(label, "count", "BIGINT"))
-            continue
-        index = arguments.index(aggregate.argument)
-        of = _result_type(aggregate.function, aggregate.argument.type)
-        outputs.append(Output(label, aggregate.function, of, index, float(planned[index][1])))
-    return statistics, tuple(outputs)
+    for aggregate, node in aggregates.items():
+        output = Output(node, aggregate.function, aggregate.type, never_negative=True)
+        if arguments := _arguments(aggregate):
+            statistic, offset = planned[index := order.index(arguments)]
+            positive = (
+                aggregate.function == "sum" and offset + statistic.clip[0] * statistic.step >= 0
+            )
+            positive = positive or aggregate.function == "count"
+            output = replace(output, statistic=index, offset=float(offset), never_negative=positive)
+        outputs.append(output)
+    return tuple(each for each, _ in planned) or (Statistic(Cells(Kind.ROWS)),), outputs
 
 
-def _result_type(function: Function, argument: types.Type) -> str:
-    if function == "sum" and argument.is_exact:
-        return "HUGEINT" if argument.kind == "integer" else f"DECIMAL(38,{argument.scale})"
-    return "BIGINT" if function == "count" else "DOUBLE"
+def ranks(
+    aggregates: Mapping[Aggregate, exp.Expr], facts: Facts, fine: bool
+) -> tuple[Statistic, list[Output]]:
+    """Return the one tree of histograms from which all the quantiles of an argument are read."""
+    argument = next(iter(aggregates)).argument or NULL
+    low, high = bounds(argument, facts)
+    spaced = (
+        argument.args[-1]
+        if isinstance(argument, Call) and argument.name == "date_part"
+        else argument
+    )
+    finest = (
+        spacing(spaced.type)
+        if spaced.type.kind == "date" and not argument.type.is_exact
+        else spacing(argument.type)
+    )
+    needed = (high - low) / ((_FINE_BINS if fine else _BINS) - 2) or Fraction(1)
+    # A round step, so that values tied at round numbers come out as they are.
+    base = finest or Fraction(10) ** math.floor(math.log10(needed))
+    steps = (base * digit * 10**power for power in range(200) for digit in (1, 2, 5))
+    step = next(each for each in steps if each >= needed)
+    first, last = math.floor(low / step), math.ceil(high / step)
+    if argument.type.is_exact and step == finest and max(-first, last) <= GRID_LIMIT[Kind.TREE]:
+        grid, offset, unit = step, 0.0, 1.0
+    else:
+        grid, offset, unit = Fraction(1), float(first * step), float(step)
+        shifted = call("-", cast(argument, types.DOUBLE), number(offset))
+        argument, first, last = call("/", shifted, number(unit)), 0, last - first
+    tree = Statistic(Cells(Kind.TREE, first, max(last, first + 1)), argument, grid, (first, last))
+    return tree, [
+        Output(node, each.function, each.type, 0, 0, offset, unit, float(each.fraction))
+        for each, node in aggregates.items()
+    ]
+
+
+def _arguments(aggregate: Aggregate) -> tuple[Expr, ...]:
+    return tuple(each for each in (aggregate.argument, aggregate.other) if each)
 
 
 def _statistic(
-    argument: Expr, wanted: set[Function], facts: Facts, table: str, counted: bool, known_rows: bool
+    argument: Expr, wanted: set[Function], facts: Facts, counted: bool, known_rows: bool
 ) -> tuple[Statistic, Fraction]:
     """Return a statistic, and the offset that was taken from its argument."""
     nullable = may_be_null(argument, facts)
     if wanted == {"count"}:
         return Statistic(Cells(Kind.COUNT, nullable=nullable), argument), Fraction(0)
-    low, high = bounds(argument, facts, table)
+    low, high = bounds(argument, facts)
     kind = Kind.MEAN if wanted <= {"count", "sum", "avg"} else Kind.VARIANCE
     # With cells that start from 0, a sum is as accurate as if noised directly, and its count is
     # free. A sum of both signs has no such cells, so it goes alone where it can.

@@ -1,8 +1,9 @@
 """A measurement: the point where an aggregate first mixes different people's rows.
 
-The SQL that touches private data is generated from this value alone. Its filter, keys and
-arguments are row expressions over one table in which each row is one person, so adding a person
-adds at most one row, to one group. `privacy.laplace` takes the argument from there.
+The SQL that touches private data is generated from this value alone. Its source gives each row
+one owner, and each person's rows weigh at most `cap` in all: either the source has no more, or
+each of a person's n rows gets the weight min(1, cap / n). Keys and arguments are functions of one
+row. `privacy.laplace` takes the argument from there.
 """
 
 import math
@@ -11,27 +12,24 @@ from fractions import Fraction
 from functools import cached_property
 
 from dpsql.errors import QueryRefused
-from dpsql.plan.expr import Column, Expr, columns
+from dpsql.plan.expr import Expr, columns
+from dpsql.plan.relations import Relation, Sample, check_keys
 from dpsql.privacy.cells import Cells, Kind
 from dpsql.privacy.cost import Cost
 from dpsql.privacy.laplace import Laplace
 
 MAX_PUBLIC_GROUPS = 250_000
 MAX_STATISTICS = 200
+MAX_CELLS = 10_000_000  # over all public groups
+# Weights are whole multiples of 1 / GRAIN, rounded down, so that weighted sums stay exact.
+GRAIN = 2**16
 # The largest size of a value on its grid: floats must be exact, and squares must fit 64 bits
 # with room to spare, since a 128-bit sum that often carries is slow.
 GRID_LIMIT = {Kind.VARIANCE: 2**28, Kind.MEAN: 2**44, Kind.SIGNED_SUM: 2**44}
+GRID_LIMIT |= {Kind.COVARIANCE: 2**28, Kind.TREE: 2**20}
 
 # A key as it leaves the engine: a boolean, a 64-bit integer, or any other value as text.
 KeyValue = bool | int | str | None
-
-
-@dataclass(frozen=True)
-class Scan:
-    """A private table, as far as the schema declares it."""
-
-    table: str
-    columns: tuple[Column, ...]
 
 
 @dataclass(frozen=True)
@@ -40,11 +38,15 @@ class Key:
     domain: tuple[KeyValue, ...] | None = None  # the public values; NULL is not among them
 
     def __post_init__(self) -> None:
-        # Equal intervals have several spellings, and the one shown would be some person's.
-        if self.expr.type.kind == "interval":
-            raise QueryRefused(
-                "An interval cannot be a group key.", hint="Group by date_diff(unit, start, end)."
-            )
+        check_keys([self.expr])
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The public combinations of some keys. Rows with any other go to one more group, last."""
+
+    keys: tuple[int, ...]
+    rows: tuple[tuple[KeyValue, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Statistic:
     argument: Expr | None = None
     step: Fraction = Fraction(1)
     clip: tuple[int, int] = (0, 1)
+    other: "Statistic | None" = None  # the second argument of a covariance
 
     def __post_init__(self) -> None:
         cells, (low, high) = self.cells, self.clip
@@ -64,42 +67,95 @@ class Statistic:
             raise ValueError("The grid is too fine.")
         if (self.argument is None) != (cells.kind is Kind.ROWS):
             raise ValueError("Every statistic but a count of rows has an argument.")
+        if cells.other != (self.other and self.other.cells) or (
+            self.other and self.other.cells.kind is not Kind.VARIANCE
+        ):
+            raise ValueError("The cells of a covariance have the range of each argument.")
 
 
 @dataclass(frozen=True)
 class Measurement:
-    source: Scan
-    filter: Expr
+    source: Relation
     keys: tuple[Key, ...]
     statistics: tuple[Statistic, ...]
+    cap: int
     cost: Cost
+    joint: tuple[Domain, ...] = ()  # for keys that are listed together, in place of their own
 
     def __post_init__(self) -> None:
+        ownership = self.source.ownership
+        kinds = {statistic.cells.kind for statistic in self.statistics}
         if not set(columns(*self.expressions)) <= set(self.source.columns):
-            raise ValueError("A measurement reads only the declared columns of its source.")
-        if self.filter.type.kind != "boolean":
-            raise ValueError("A filter is boolean.")
+            raise ValueError("A measurement reads only the columns of its source.")
+        if not ownership.private or self.cap < 1 or (self.weighted and not ownership.anchors):
+            raise ValueError("A measurement caps each person's rows.")
+        if Kind.DISTINCT in kinds and self.weighted:
+            raise ValueError("Distinct values cannot be weighted.")
+        if kinds & {Kind.DISTINCT, Kind.TREE} and len(self.statistics) > 1:
+            raise ValueError("Distinct values and histograms are measured on their own.")
         if not 0 < len(self.statistics) <= MAX_STATISTICS:
             raise QueryRefused(
                 f"One SELECT may aggregate up to {MAX_STATISTICS} different arguments.",
                 hint="Use GROUP BY instead of one aggregate for each case.",
             )
 
+    def check_size(self) -> None:
+        cells = sum(statistic.cells.width for statistic in self.statistics)
+        if math.prod(self.shape or ()) * cells > MAX_CELLS:
+            raise QueryRefused(
+                f"The groups and aggregates together need more than {MAX_CELLS:,} noisy cells.",
+                hint="Ask for fewer groups, or fewer aggregates at a time.",
+            )
+
     @property
     def expressions(self) -> list[Expr]:
-        arguments = (s.argument for s in self.statistics if s.argument is not None)
-        return [self.filter, *(key.expr for key in self.keys), *arguments]
+        both = (each for s in self.statistics for each in (s, s.other) if each)
+        return [*(key.expr for key in self.keys), *(s.argument for s in both if s.argument)]
+
+    @property
+    def weighted(self) -> bool:
+        ownership = self.source.ownership
+        return not (ownership.strict and ownership.cap and ownership.cap <= self.cap)
 
     @cached_property
     def mechanism(self) -> Laplace:
-        return Laplace(tuple(statistic.cells for statistic in self.statistics), self.cost)
+        source, keys = self.source, tuple(key.expr for key in self.keys)
+        once_a_group = isinstance(source, Sample) and source.keys == keys
+        return Laplace(
+            tuple(statistic.cells for statistic in self.statistics),
+            self.cost,
+            cap=self.cap,
+            grain=GRAIN if self.weighted else 1,
+            most_in_a_group=1 if once_a_group else self.cap,
+        )
 
     @cached_property
+    def domains(self) -> tuple[Domain, ...] | None:
+        """Return the domains whose product is the public groups; None if there are not such."""
+        return public_domains(self.keys, self.joint)
+
+    @property
     def shape(self) -> tuple[int, ...] | None:
-        return public_shape(self.keys)
+        return None if self.domains is None else tuple(len(d.rows) + 1 for d in self.domains)
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.source, self.keys, self.statistics, self.cap, self.cost))
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
-def public_shape(keys: tuple[Key, ...]) -> tuple[int, ...] | None:
-    """Return how many groups each key has, NULL included; None if they cannot all be listed."""
-    shape = tuple(len(key.domain) + 1 for key in keys if key.domain is not None)
-    return shape if len(shape) == len(keys) and math.prod(shape) <= MAX_PUBLIC_GROUPS else None
+def public_domains(keys: tuple[Key, ...], joint: tuple[Domain, ...]) -> tuple[Domain, ...] | None:
+    together = {position for domain in joint for position in domain.keys}
+    domains = list(joint)
+    for position, key in enumerate(keys):
+        if position not in together:
+            if key.domain is None:
+                return None
+            domains.append(Domain((position,), tuple(zip(key.domain))))
+    groups = math.prod(len(domain.rows) + 1 for domain in domains)
+    # One list is as large as it is; it is products that grow without anyone meaning them to.
+    if groups > MAX_PUBLIC_GROUPS and len(domains) > 1:
+        return None
+    return tuple(sorted(domains, key=lambda domain: domain.keys))

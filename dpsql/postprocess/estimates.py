@@ -27,8 +27,9 @@ FALSE_ALARM = 1e-5
 class Estimate(NamedTuple):
     value: Floats  # not clamped; NaN stands for NULL
     margin: Floats
-    least: float = -math.inf  # what is plausible
-    most: float = math.inf
+    least: Floats | float = -math.inf  # what is plausible
+    most: Floats | float = math.inf
+    upward: Floats | None = None  # the margin above the value, where it differs
 
 
 def cell_margin(mechanism: Laplace) -> float:
@@ -52,7 +53,7 @@ def stands_clear(value: Floats, margin: Floats | float, tries: int) -> Flags:
 
 
 class Estimator:
-    def __init__(self, measurement: Measurement, cells: Floats, margin: float) -> None:
+    def __init__(self, measurement: Measurement, cells: Floats, margin: Floats | float) -> None:
         """Take a row of cells for each group, and the margin of each cell."""
         self._statistics = measurement.statistics
         self._margin = margin
@@ -74,16 +75,15 @@ class Estimator:
             self._totals.append(total)
             self._sizes.append(size)
         precision = sum(1 / size for size in self._sizes) + np.finfo(float).tiny
-        self.rows: Floats = (
-            sum(t / s for t, s in zip(self._totals, self._sizes, strict=True)) / precision
-        )
+        weighted = sum(total / size for total, size in zip(self._totals, self._sizes, strict=True))
+        self.rows: Floats = np.asarray(weighted / precision)
         self._rows_variance: Floats = np.where(
             np.min(self._sizes, axis=0) < math.inf, 1 / precision, 0
         )
 
     @property
     def rows_margin(self) -> Floats:
-        return self._margin * np.sqrt(self._rows_variance)
+        return np.asarray(self._margin * np.sqrt(self._rows_variance))
 
     def occupied(self, among: Flags) -> Flags:
         """Return which of the groups `among` plainly hold someone."""
@@ -109,7 +109,7 @@ class Estimator:
         if layout.kind is Kind.SIGNED_SUM:
             size = layout.weight * step
             return Estimate(
-                self._cells[i][:, 0] * size, np.full_like(self.rows, self._margin * size)
+                self._cells[i][:, 0] * size, np.ones_like(self.rows) * self._margin * size
             )
         count = self._linear(i, np.ones(self._cells[i].shape[1]))
         if output.function == "count":
@@ -122,16 +122,15 @@ class Estimator:
             least, most = 0 if low >= 0 else -math.inf, 0 if high <= 0 else math.inf
             return Estimate(np.where(empty, np.nan, total.value), total.margin, least, most)
         n = np.where(count.value >= np.maximum(count.margin, 0.5), count.value, np.nan)
-        mean, margin = self._mean(i, n)
+        if statistic.other:
+            area = layout.weight * step * float(statistic.other.step)
+            value, margin = self._covariance(i, n)
+            return _moment(output, n, value * area, margin * area, -area / 4, area / 4)
+        mean, margin = self._mean(i, n, self._weights(i, 0, 1))
         if output.function == "avg":
             return Estimate(start + width * mean, width * margin, low, high)
         variance, margin = self._variance(i, n, mean, margin)
-        most = (high - low) ** 2 / 4
-        value, margin = np.clip(variance * width**2, 0, most), margin * width**2
-        if output.function.endswith("samp"):
-            correction = np.where(n >= 1.5, np.maximum(n, 2) / np.maximum(n - 1, 1), np.nan)
-            return Estimate(value * correction, margin * correction, 0, 2 * most)
-        return Estimate(value, margin, 0, most)
+        return _moment(output, n, variance * width**2, margin * width**2, 0, (high - low) ** 2 / 4)
 
     def _weights(
         self, i: int, a: Floats | float, b: Floats | float, c: float = 0
@@ -146,15 +145,26 @@ class Estimator:
         variance = sum(w * w for w in weights) + share**2 * (self._rows_variance - self._sizes[i])
         return Estimate(value, self._margin * np.sqrt(np.maximum(variance, 0)))
 
-    def _mean(self, i: int, n: Floats) -> tuple[Floats, Floats]:
+    def _mean(self, i: int, n: Floats, t: Sequence[Floats | float]) -> tuple[Floats, Floats]:
         """Return the mean of t. Its error is the noise on Σ(t − μ), over n, for the true mean μ."""
-        mean = np.clip(self._linear(i, self._weights(i, 0, 1)).value / n, 0, 1)
+        mean = _clip(self._linear(i, t).value / n, 0, 1)
         margin = np.ones_like(mean)
         # That noise is widest at an end of the range of μ, so narrow the range and take the worst.
         for _ in range(2):
-            ends = np.clip([mean - margin, mean + margin], 0, 1)
-            margin = self._linear(i, self._weights(i, -ends, 1)).margin.max(axis=0) / n
+            ends = _clip(np.array([mean - margin, mean + margin]), 0, 1)
+            margin = self._linear(i, [w - ends for w in t]).margin.max(axis=0) / n
         return mean, margin
+
+    def _covariance(self, i: int, n: Floats) -> tuple[Floats, Floats]:
+        """Return the covariance C of s and t. Its error is the noise on Σ((s − μ)(t − ν) − C),
+        over n, less the product of the means' errors."""
+        s, t = (0, 1, 0, 1), (0, 0, 1, 1)
+        (mu, mu_off), (nu, nu_off) = self._mean(i, n, s), self._mean(i, n, t)
+        value = self._linear(i, (0, 0, 0, 1)).value / n - mu * nu
+        mus = _clip(np.array([mu - mu_off, mu + mu_off]), 0, 1)
+        nus = _clip(np.array([[nu - nu_off], [nu + nu_off]]), 0, 1)
+        weights = [(a - mus) * (b - nus) - value for a, b in zip(s, t, strict=True)]
+        return value, self._linear(i, weights).margin.max(axis=(0, 1)) / n + mu_off * nu_off
 
     def _variance(self, i: int, n: Floats, mean: Floats, off: Floats) -> tuple[Floats, Floats]:
         """Return the variance V of t. Its error is the noise on Σ((t − μ)² − V), over n, less
@@ -167,3 +177,18 @@ class Estimator:
             noise = self._linear(i, self._weights(i, means**2 - ends, -2 * means, 1))
             margin = noise.margin.max(axis=(0, 1)) / n + off**2
         return variance, margin
+
+
+def _moment(
+    output: Output, n: Floats, value: Floats, margin: Floats, least: float, most: float
+) -> Estimate:
+    """Return a variance or a covariance, with the sample correction where that was asked for."""
+    value = _clip(value, least, most)
+    if not output.function.endswith("samp"):
+        return Estimate(value, margin, least, most)
+    correction = np.where(n >= 1.5, np.maximum(n, 2) / np.maximum(n - 1, 1), np.nan)
+    return Estimate(value * correction, margin * correction, 2 * least, 2 * most)
+
+
+def _clip(values: Floats, low: float, high: float) -> Floats:
+    return np.minimum(np.maximum(values, low), high)  # several times quicker than np.clip

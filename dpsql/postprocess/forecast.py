@@ -6,18 +6,22 @@ import numpy as np
 
 from dpsql.explanation import AggregateForecast
 from dpsql.plan.measurement import Measurement
-from dpsql.postprocess.estimates import Estimator, cell_deviation, cell_margin
+from dpsql.postprocess.estimates import Estimator, Floats, cell_deviation, cell_margin
 from dpsql.postprocess.outputs import Output
-from dpsql.privacy.cells import Kind
+from dpsql.postprocess.tables import reader
+from dpsql.privacy.cells import Cells, Kind
+from dpsql.syntax import to_sql
 
 ASSUMED_ROWS = 1000
 
 # How the cells share out values that are spread evenly over their range.
-_SHARES = {
+_SHARES: dict[Kind, list[float]] = {
     Kind.ROWS: [1],
+    Kind.DISTINCT: [1],
     Kind.COUNT: [1, 0],
     Kind.MEAN: [1 / 2, 1 / 2, 0],
     Kind.VARIANCE: [1 / 3, 1 / 3, 1 / 3, 0],
+    Kind.COVARIANCE: [1 / 4, 1 / 4, 1 / 4, 1 / 4, 0],
     Kind.SIGNED_SUM: [0],
 }
 _MANY = 1e20  # so many rows that no mean is lost in the noise; its error is then scaled back
@@ -27,22 +31,32 @@ def forecast(
     output: Output, measurements: Sequence[Measurement], known_rows: int | None
 ) -> AggregateForecast:
     """Return an aggregate's errors under one measurement at several costs."""
-    rows = None if output.function in ("count", "sum") else known_rows or ASSUMED_ROWS
-    bounds, sensitivity = None, 1.0
-    if output.function != "count" and output.statistic is not None:
+    is_count, cap = output.function.startswith("count"), measurements[0].cap
+    rows = None if is_count or output.function == "sum" else known_rows or ASSUMED_ROWS * cap
+    bounds, width, sensitivity = None, 0.0, float(cap)
+    if not is_count and output.statistic is not None:
         statistic = measurements[0].statistics[output.statistic]
-        low, high = (output.offset + float(end * statistic.step) for end in statistic.clip)
-        bounds, width = (low, high), high - low
-        by_function = {"sum": max(-low, high), "avg": width / (rows or 1)}
-        spread = width**2 / (rows or 1)
-        sensitivity = by_function.get(
-            output.function, spread**0.5 if "std" in output.function else spread
+        low, high = (
+            output.offset + output.unit * float(e * statistic.step) for e in statistic.clip
         )
+        bounds, width, share = (low, high), high - low, cap / (rows or 1)
+        other = statistic.other
+        moment = width * (
+            float(other.cells.high - other.cells.low) * other.step if other else width
+        )
+        sensitivity = {
+            "sum": cap * max(-low, high),
+            "var": moment * share,
+            "cov": moment * share,
+            "std": width * share**0.5,
+        }.get(output.function[:3], width * share)
 
     def error(measurement: Measurement, of_cell: float) -> float:
-        shares = [share for s in measurement.statistics for share in _SHARES[s.cells.kind]]
-        estimator = Estimator(measurement, np.array([shares], dtype=float) * _MANY, of_cell)
-        if known_rows is not None:
+        cells = np.concatenate([_spread(s.cells) for s in measurement.statistics])
+        estimator = reader(measurement, cells[None, :] * _MANY, of_cell)
+        if not isinstance(estimator, Estimator):
+            return width * min(float(estimator.rank_margin(output)[0]) / (rows or 1), 1)
+        if known_rows is not None and output.function != "count distinct":
             estimator.settle(np.ones(1, dtype=bool), _MANY, exactly=True)
         found = estimator.estimate(output)
         size = float(found.margin[0]) * (_MANY / rows if rows else 1)
@@ -51,10 +65,16 @@ def forecast(
         return size
 
     return AggregateForecast(
-        output.label,
+        to_sql(output.written),
         bounds,
         sensitivity,
         rows,
         [error(m, cell_deviation(m.mechanism)) for m in measurements],
         [error(m, cell_margin(m.mechanism)) for m in measurements],
+    )
+
+
+def _spread(cells: Cells) -> Floats:
+    return (
+        np.zeros(cells.width) if cells.kind is Kind.TREE else np.array(_SHARES[cells.kind], float)
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import repeat
 from typing import Any
@@ -14,13 +14,12 @@ from sqlglot import exp
 
 from dpsql.errors import DataError
 from dpsql.plan import types
-from dpsql.plan.measurement import Measurement
 from dpsql.postprocess.estimates import Floats
 from dpsql.postprocess.intervals import Carried, Carrier, Columns
 from dpsql.postprocess.margins import Ends, NoInterval
 from dpsql.postprocess.outputs import GROUPING, Released, key_column, output_column
+from dpsql.postprocess.stages import Run
 from dpsql.postprocess.tables import Table, released_table
-from dpsql.release import Release
 from dpsql.sandbox import Rejected, Rows, Sandbox
 from dpsql.syntax import to_sql
 
@@ -31,34 +30,33 @@ _NATIVE_KEYS = {"BOOLEAN", "VARCHAR", "TINYINT", "SMALLINT", "INTEGER", "BIGINT"
 
 @dataclass(frozen=True)
 class Outer:
+    tree: exp.Expr
     released: list[Released]
     header: Rows
-    sql: str  # as the analyst would recognise it
     picked: list[str] | None = None  # set where the SQL only picks columns, and need not run
-    with_intervals: tuple[str, Columns] | None = None
+    sql: str = ""
+    carried: Columns = field(default_factory=list)  # empty where `sql` carries no intervals
 
-    def answer(
-        self, run: Callable[[Measurement], Release], sandbox: Sandbox
-    ) -> tuple[Rows, Intervals]:
+    def answer(self, run: Run, sandbox: Sandbox) -> tuple[Rows, Intervals, list[str]]:
         tables = [released_table(released, run) for released in self.released]
+        notes = [note for table in tables for note in table.notes]
         if self.picked is not None:
-            return self._pick(tables[0], self.picked)
-        sql, columns = self.with_intervals or (self.sql, [])
-        arrays = {f"{r.name}_cells": _arrays(t) for r, t in zip(self.released, tables, strict=True)}
+            return *self._pick(tables[0], self.picked), notes
+        sandbox.fill(table.name for table in self.tree.find_all(exp.Table))
         try:
-            found = sandbox.run(_with_tables(sql, self.released), arrays)
+            found = run_on(self.sql, self.released, tables, sandbox)
         except Rejected as error:
             raise DataError(
                 f"The SQL above the noise failed: {error}",
                 hint="Correct it and ask again. The same aggregates are replayed at no cost.",
             ) from None
         width = len(self.header.names)
-        intervals = [_around(found, i, column.ends) for i, column in enumerate(columns)]
         rows = [row[:width] for row in found.values]
-        answer = Rows(self.header.names, found.types[:width], rows)
-        return answer, list(zip(*intervals, strict=True)) if columns else [(None,) * width] * len(
-            rows
+        columns = [_around(found, i, column.ends) for i, column in enumerate(self.carried)]
+        intervals: Intervals = (
+            list(zip(*columns, strict=True)) if columns else [(None,) * width] * len(rows)
         )
+        return Rows(self.header.names, found.types[:width], rows), intervals, notes
 
     def _pick(self, table: Table, picked: list[str]) -> tuple[Rows, Intervals]:
         values: dict[str, list[Any]] = {key_column(i): k.tolist() for i, k in enumerate(table.keys)}
@@ -77,19 +75,27 @@ class Outer:
 
 def prepare(tree: exp.Expr, released: list[Released], header: Rows, sandbox: Sandbox) -> Outer:
     """Check, before any charge, that the outer SQL will run."""
-    sql = to_sql(tree)
     if picked := _picked(tree, released):
-        return Outer(released, header, sql, picked)
+        return Outer(tree, released, header, picked)
     if released:
         with suppress(NoInterval, Rejected):
             carrier = Carrier({table.name: _columns(table) for table in released})
             carrying, columns = carrier.query(tree, {})
-            extended = to_sql(carrying)
-            sandbox.describe(_with_tables(extended, released, empty=True))
+            sql = to_sql(carrying)
+            describe_on(sql, released, sandbox)
             if len(columns) == len(header.names):
-                return Outer(released, header, sql, with_intervals=(extended, columns))
-    sandbox.describe(_with_tables(sql, released, empty=True))
-    return Outer(released, header, sql)
+                return Outer(tree, released, header, sql=sql, carried=columns)
+    describe_on(sql := to_sql(tree), released, sandbox)
+    return Outer(tree, released, header, sql=sql)
+
+
+def run_on(sql: str, released: list[Released], tables: list[Table], sandbox: Sandbox) -> Rows:
+    arrays = {f"{r.name}_cells": _arrays(t) for r, t in zip(released, tables, strict=True)}
+    return sandbox.run(_with_tables(sql, released), arrays)
+
+
+def describe_on(sql: str, released: list[Released], sandbox: Sandbox) -> Rows:
+    return sandbox.describe(_with_tables(sql, released, empty=True))
 
 
 def _picked(tree: exp.Expr, released: list[Released]) -> list[str] | None:
@@ -106,8 +112,8 @@ def _picked(tree: exp.Expr, released: list[Released]) -> list[str] | None:
     native = _NATIVE_KEYS.issuperset(released[0].key_types) and all(
         key.expr.type.name != "HUGEINT"
         for part in released[0].parts
-        if part.measurement
-        for key in part.measurement.keys
+        for measurement in part.measurements
+        for key in measurement.keys
     )
     return [item.name for item in items] if plain and direct and native else None
 
@@ -118,8 +124,9 @@ def _columns(table: Released) -> Columns:
     columns = [Carried(key_column(i)) for i in range(len(table.key_types))]
     for i, output in enumerate(table.outputs):
         name = output_column(i)
-        raw = f"{name}_raw" if table.is_clamped(output) else None
-        columns.append(Carried(name, Ends(f"{name}_low", f"{name}_high", independent, raw)))
+        raw = f"{name}_raw" if output.never_negative else None
+        ends = Ends(f"{name}_low", f"{name}_high", independent, raw)
+        columns.append(Carried(name, ends if table.parts[0].measures else None))
     return columns
 
 

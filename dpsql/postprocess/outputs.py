@@ -1,11 +1,30 @@
 """What the frontend asks for: released tables, as the outer SQL will read them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from sqlglot import exp
 
 from dpsql.plan.measurement import Measurement
 
-Function = Literal["count", "sum", "avg", "var_samp", "var_pop", "stddev_samp", "stddev_pop"]
+Function = Literal[
+    "count",
+    "count distinct",
+    "sum",
+    "avg",
+    "var_samp",
+    "var_pop",
+    "stddev_samp",
+    "stddev_pop",
+    "covar_samp",
+    "covar_pop",
+    "quantile_cont",
+    "quantile_disc",
+    "min",
+    "max",
+]
+QUANTILES = ("quantile_cont", "quantile_disc", "min", "max")
 
 GROUPING = "_dp_grouping"  # a bit for each key, set where the row totals over it
 
@@ -20,20 +39,51 @@ def output_column(index: int) -> str:
 
 @dataclass(frozen=True)
 class Output:
-    label: str
+    written: exp.Expr = field(compare=False)  # the aggregate, as the analyst wrote it
     function: Function
     type: str  # in SQL
+    measure: int = 0
     statistic: int | None = None  # None counts rows
-    offset: float = 0  # taken from the argument before it was measured
+    # The argument is `offset` plus `unit` times what was measured.
+    offset: float = 0
+    unit: float = 1
+    fraction: float = 0  # of a quantile
+    never_negative: bool = False  # a count, or a sum of such values
+
+
+@dataclass(frozen=True)
+class Measure:
+    measurement: Measurement
+    # Where no cap follows from the schema: how many people have how many rows, to choose one by.
+    sizes: Measurement | None = None
 
 
 @dataclass(frozen=True)
 class Part:
-    """The grouping sets that one measurement serves. Keys are given by position in the table."""
+    """Grouping sets that are served together. Keys are given by position in the table."""
 
-    measurement: Measurement | None  # None where the declared row count is the whole answer
     keys: tuple[int, ...]
     sets: tuple[frozenset[int], ...]
+    measures: tuple[Measure, ...]  # none where the declared row count is the whole answer
+    selection: Measurement | None = None  # chooses the groups, where they are not public
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        steps = [step for m in self.measures for step in (m.sizes, m.measurement)]
+        return [step for step in (self.selection, *steps) if step]
+
+    @property
+    def thresholded(self) -> Measurement | None:
+        unlisted = (m.measurement for m in self.measures if m.measurement.domains is None)
+        return self.selection or next(unlisted, None)
+
+    def map(self, change: Callable[[Measurement], Measurement]) -> "Part":
+        measures = (
+            Measure(change(m.measurement), m.sizes and change(m.sizes)) for m in self.measures
+        )
+        return replace(
+            self, measures=tuple(measures), selection=self.selection and change(self.selection)
+        )
 
 
 @dataclass(frozen=True)
@@ -44,11 +94,3 @@ class Released:
     parts: tuple[Part, ...]
     most_rows: int | None  # the table's declared row count
     all_rows: bool  # whether no filter leaves any of those rows out
-
-    def is_clamped(self, output: Output) -> bool:
-        """Return whether an output adds up across groups, and is never shown below 0."""
-        measurement = self.parts[0].measurement
-        if output.function != "sum" or output.statistic is None or measurement is None:
-            return output.function == "count"
-        statistic = measurement.statistics[output.statistic]
-        return output.offset + statistic.clip[0] * statistic.step >= 0

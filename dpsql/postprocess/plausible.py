@@ -46,4 +46,4 @@ def _with_total(values: Floats, total: float) -> Floats:
         return np.zeros_like(values)
     descending = np.sort(values)[::-1]
     amounts = (np.cumsum(descending) - total) / np.arange(1, len(values) + 1)
-    return np.maximum(values - amounts.max(), 0)
+    return np.maximum(values - float(amounts.max()), 0)

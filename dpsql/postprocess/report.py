@@ -2,64 +2,83 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from dpsql.explanation import Explanation, MeasurementForecast
-from dpsql.plan.measurement import Measurement
+from dpsql.plan.measurement import Domain, Measurement
 from dpsql.postprocess.forecast import forecast
 from dpsql.postprocess.outer import Outer
-from dpsql.postprocess.outputs import Released
+from dpsql.postprocess.outputs import Output, Part, Released
+from dpsql.privacy.cost import Cost
+from dpsql.syntax import to_sql
 
 
 def notes(tables: Sequence[Released]) -> list[str]:
     found = []
     for table in tables:
         for part in table.parts:
-            if part.measurement is None:
+            if not part.measurements:
                 found.append(
                     "The number of rows is declared in the schema, so it is exact and free."
                 )
-            elif part.measurement.shape is None:
+            elif part.thresholded:
+                what = "count of people" if part.selection else "count"
                 found.append(
-                    "Rare groups are withheld: a group is shown only if its noisy count is at "
-                    f"least {math.ceil(_threshold(part.measurement)):,}."
+                    f"Rare groups are withheld: a group is shown only if its noisy {what} is at "
+                    f"least {math.ceil(_threshold(part.thresholded)):,}."
                 )
             elif part.keys and not table.outputs:
                 found.append("Every value that the schema allows is listed, present or not.")
+        if any(output.function in ("min", "max") for output in table.outputs):
+            found.append("MIN and MAX are private estimates of the extremes, and lie inside them.")
     return list(dict.fromkeys(found))
 
 
-def explanation(plans: Sequence[Outer], sql_of: Callable[[Measurement], str]) -> Explanation:
+def explanation(
+    plans: Sequence[tuple[Outer, Cost]], sql_of: Callable[[Measurement], str]
+) -> Explanation:
     """Compare the plans that one query has at several costs."""
+    (outer, cost), said = plans[0], []
     forecasts: dict[Measurement, MeasurementForecast] = {}
-    costs = [
-        [m.cost for m in {p.measurement for t in plan.released for p in t.parts} if m]
-        for plan in plans
-    ]
-    for tables in zip(*(plan.released for plan in plans), strict=True):
+    for tables in zip(*(plan.released for plan, _ in plans), strict=True):
         table = tables[0]
         for parts in zip(*(each.parts for each in tables), strict=True):
-            if not (measurements := [part.measurement for part in parts if part.measurement]):
-                continue
-            first = measurements[0]
-            known_rows = table.most_rows if table.all_rows and not first.keys else None
-            groups = first.shape and math.prod(size - 1 for size in first.shape)
-            new = MeasurementForecast(
-                sql=sql_of(first),
-                share=1 / len(costs[0]),
-                groups=1 if groups == () else groups,
-                thresholds=[_threshold(m) for m in measurements] if first.shape is None else None,
-                aggregates=[],
-            )
-            listed = forecasts.setdefault(first, new).aggregates
-            found = (forecast(output, measurements, known_rows) for output in table.outputs)
-            listed += [aggregate for aggregate in found if aggregate not in listed]
+            for steps in zip(*(part.measurements for part in parts), strict=True):
+                first, shape = steps[0], steps[0].shape
+                chooses = first == parts[0].thresholded
+                # Its groups are not known until the selection has run.
+                runnable = first if shape is not None or chooses else _without_groups(first)
+                new = MeasurementForecast(
+                    sql=sql_of(runnable),
+                    share=float(first.cost.epsilon / cost.epsilon),
+                    groups=None if shape is None else math.prod(size - 1 for size in shape),
+                    thresholds=[_threshold(step) for step in steps] if chooses else None,
+                    aggregates=[],
+                )
+                listed = forecasts.setdefault(first, new).aggregates
+                rows = table.most_rows if table.all_rows and not first.keys else None
+                found = (forecast(o, steps, rows) for o in _served(table, parts[0], first))
+                listed += [aggregate for aggregate in found if aggregate not in listed]
+            if any(measure.sizes for measure in parts[0].measures):
+                said.append(
+                    "No max_rows is declared, so a cap is chosen privately when the query runs. "
+                    "The figures are for a cap of 1, and grow in proportion to it."
+                )
     return Explanation(
-        epsilons=[float(sum(cost.epsilon for cost in each)) for each in costs],
-        delta=float(sum(cost.delta for cost in costs[0])),
+        epsilons=[float(each.epsilon) for _, each in plans],
+        delta=float(cost.delta),
         measurements=list(forecasts.values()),
-        outer_sql=plans[0].sql,
-        notes=notes(plans[0].released),
+        outer_sql=to_sql(outer.tree),
+        notes=[*notes(outer.released), *said[:1]],
     )
+
+
+def _served(table: Released, part: Part, step: Measurement) -> list[Output]:
+    return [o for o in table.outputs if part.measures[o.measure].measurement == step]
+
+
+def _without_groups(measurement: Measurement) -> Measurement:
+    return replace(measurement, joint=(Domain(tuple(range(len(measurement.keys))), ()),))
 
 
 def _threshold(measurement: Measurement) -> float:

@@ -1,13 +1,14 @@
 """The discrete Laplace mechanism over all the cells of a measurement, in all its groups.
 
 Each statistic's cells are brought to one `unit` a row, so that the k statistics share ε evenly.
-A person has one row, which lies in one group, so they move the whole table of cells by at most
-k · unit in L1. Independent noise of scale k · unit / ε on each cell is then ε-differentially
-private, however many groups there are.
+A person's rows weigh at most `cap` in all, over all the groups, so the person moves the whole
+table of cells by at most cap · k · unit in L1. Independent noise of that over ε on each cell is
+then ε-differentially private, however many groups there are.
 
-Where keys are not public, a group is kept only if its noisy count reaches `threshold`. A group
-that exists with and without the person is covered by the argument above. One that the person
-alone creates has an exact count of at most k · unit, and so is kept with probability at most δ.
+Where keys are not public, a group is kept only if its noisy count reaches `threshold`. Groups
+that exist with and without the person are covered by the argument above. The person alone creates
+at most `cap` others, with at most `most_in_a_group` rows each, and each of those is kept with
+probability at most δ / cap.
 """
 
 import math
@@ -32,18 +33,23 @@ _FINE = 2**44
 class Laplace:
     statistics: tuple[Cells, ...]
     cost: Cost
+    cap: int = 1
+    grain: int = 1  # the sums count a whole row as this much
+    most_in_a_group: int = 1
 
     @cached_property
     def unit(self) -> int:
         """Return the integer that stands for the weight of one row in one statistic."""
-        finest = math.ceil(_FINE * min(1, self.cost.epsilon / len(self.statistics)))
-        return min(math.lcm(*(cells.weight for cells in self.statistics)), finest)
+        share = self.cost.epsilon / (len(self.statistics) * self.cap)
+        finest = max(math.ceil(_FINE * min(Fraction(1), share)), 2**16 * self.grain)
+        return min(math.lcm(*(cells.weight for cells in self.statistics)) * self.grain, finest)
 
     @cached_property
     def sensitivity(self) -> int:
-        # Rounding down to the unit adds less than 1 to the change in each cell.
-        rounded = sum(cells.width for cells in self.statistics if self.unit % cells.weight)
-        return len(self.statistics) * self.unit + rounded
+        # Rounding down to the unit adds less than 1 to the change in each cell that changes, and
+        # a person has weight in at most cap · grain groups.
+        rounded = sum(c.width for c in self.statistics if self.unit % (c.weight * self.grain))
+        return self.cap * (len(self.statistics) * self.unit + rounded * self.grain)
 
     @cached_property
     def scale(self) -> Fraction:
@@ -51,8 +57,8 @@ class Laplace:
         if scale.numerator <= _FINE:
             return scale
         # Rounded up, which only adds noise, so that a long fraction does not slow the sampler.
-        grain = Fraction(1, math.ceil(_FINE / scale))
-        return math.ceil(scale / grain) * grain
+        step = Fraction(1, math.ceil(_FINE / scale))
+        return math.ceil(scale / step) * step
 
     @cached_property
     def counted(self) -> list[bool]:
@@ -66,19 +72,23 @@ class Laplace:
 
     @cached_property
     def threshold(self) -> int:
-        return self.one_row + tail_bound(self.scale, sum(self.counted), self.cost.delta)
+        if self.grain > 1 or not self.one_row:
+            raise ValueError("A threshold needs a count of whole rows.")
+        noise = tail_bound(self.scale, sum(self.counted), self.cost.delta / self.cap)
+        return self.most_in_a_group * self.one_row + noise
 
     def exact_cells(self, sums: Sequence[Sums]) -> Integers:
         """Return a row of cells for each group."""
-        columns = []
+        blocks = []
         for cells, exact in zip(self.statistics, sums, strict=True):
+            factor = Fraction(self.unit, cells.weight * self.grain)
             # Bounds every intermediate value, the sums of squares included.
-            per_row = 16 * max(abs(cells.low), abs(cells.high)) ** 2 * self.unit
-            largest = per_row * int(exact.rows.max(initial=1))
-            dtype = np.int64 if largest < INT64_SAFE else object
-            for column in cells.of(Sums(*(array.astype(dtype) for array in exact))):
-                columns.append(column * self.unit // cells.weight)
-        return np.stack(columns, axis=1)
+            size = max(abs(end) for c in (cells, cells.other) if c for end in (c.low, c.high))
+            largest = 16 * size**2 * factor.numerator * max(int(exact.rows.sum()), 1)
+            dtype = np.int64 if max(largest, factor.denominator) < INT64_SAFE else object
+            whole = cells.of(Sums(*(array.astype(dtype) for array in exact)))
+            blocks.append(whole * factor.numerator // factor.denominator)
+        return np.concatenate(blocks, axis=1)
 
     def add_noise(self, exact: Integers) -> Integers:
         # Where both are int64, both are below 2⁶² in size, so their sum fits.

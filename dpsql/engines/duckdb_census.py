@@ -1,0 +1,115 @@
+"""Who is over `max_rows`, found once, so that everyone else can be added up as plain SQL would.
+
+Someone within `max_rows` in each table of a source's basis is within its cap, and has the full
+weight. Every step of a source stays within one person, so running it on the other people's rows
+alone gives their rows of it. The sums are therefore exactly those of the general path. This holds
+only while the data cannot change, which is so for the tables of a file that is held read-only.
+"""
+
+import threading
+from dataclasses import dataclass, replace
+
+import duckdb
+
+from dpsql.dialects.duckdb import identifier, sql
+from dpsql.engines.duckdb_relations import Writer, select
+from dpsql.engines.duckdb_sql import corrected_sql, plain_sql
+from dpsql.engines.duckdb_tables import DATABASE
+from dpsql.plan.catalog import Catalog
+from dpsql.plan.measurement import GRAIN, Measurement
+from dpsql.plan.relations import Scan
+
+# Where the heavy people hold more of a table than this, copying their rows does not pay.
+_MOST_HEAVY_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class _Count:
+    people: str  # a table of those over max_rows
+    their_rows: int
+    ownerless: bool  # whether any row has no person
+
+
+class Census:
+    def __init__(self, catalog: Catalog, writer: Writer) -> None:
+        self._catalog, self._writer = catalog, writer
+        self._lock = threading.Lock()
+        self._stored: set[str] | None = None
+        self._counts: dict[str, _Count] = {}
+        self._copies: dict[tuple[str, tuple[str, ...]], str] = {}
+
+    def shortcut(
+        self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement
+    ) -> tuple[str, int] | None:
+        """Return faster SQL for the sums and what to multiply them by, where there is such."""
+        source, ownership = measurement.source, measurement.source.ownership
+        if not ownership.anchors or not ownership.cap or ownership.cap > measurement.cap:
+            return None
+        if ownership.person and not measurement.weighted:
+            return None
+        owned = self._catalog.with_person(source)
+        scans = {node.table: node for node in owned.walk() if isinstance(node, Scan)}
+        with self._lock:
+            if not self._tables(cursor).issuperset(scans):
+                return None  # a view can give other rows each time
+            private = [table for table, scan in scans.items() if scan.ownership.private]
+            linked = [] if ownership.person else private
+            if any(self._count(cursor, table).ownerless for table in linked):
+                source = owned
+            counts = [self._count(cursor, table) for table in sorted(ownership.basis)]
+            heavy = tuple(count.people for count in counts if count.their_rows)
+            if not (heavy and measurement.weighted):
+                full = GRAIN if measurement.weighted else 1
+                return plain_sql(measurement, source, self._writer), full
+            if sum(count.their_rows for count in counts) > _MOST_HEAVY_ROWS:
+                return None
+            copies = {table: self._copy(cursor, table, heavy) for table in private}
+        theirs = replace(self._writer, tables={**self._writer.tables, **copies})
+        return corrected_sql(measurement, source, self._writer, (owned, theirs)), 1
+
+    def _tables(self, cursor: duckdb.DuckDBPyConnection) -> set[str]:
+        if self._stored is None:
+            listing = f"FROM duckdb_tables() WHERE database_name = '{DATABASE}'"
+            query = f"SELECT table_name {listing} AND schema_name = 'main'"
+            self._stored = {name.lower() for (name,) in cursor.execute(query).fetchall()}
+        return self._stored
+
+    def _count(self, cursor: duckdb.DuckDBPyConnection, table: str) -> _Count:
+        if table not in self._counts:
+            most = self._catalog.tables[table].max_rows
+            person, _, rows = self._owned(table)
+            people = f"memory.main.heavy{len(self._counts)}"
+            cursor.execute(
+                f"CREATE OR REPLACE TEMP TABLE counted AS SELECT {person} AS person, count(*) AS n "
+                f"FROM {rows} WHERE {person} IS NOT NULL GROUP BY 1;"
+                f"CREATE OR REPLACE TABLE {people} AS FROM counted WHERE n > {most or 'NULL'}"
+            )
+            ((their_rows, broken),) = cursor.execute(
+                f"SELECT (SELECT coalesce(sum(n), 0) FROM {people}), "
+                f"count(*) > (SELECT coalesce(sum(n), 0) FROM counted) "
+                f"FROM {self._writer.tables[table]}"
+            ).fetchall()
+            self._counts[table] = _Count(people, their_rows, broken)
+        return self._counts[table]
+
+    def _copy(self, cursor: duckdb.DuckDBPyConnection, table: str, heavy: tuple[str, ...]) -> str:
+        """Return a table of the rows that the `heavy` people have in `table`."""
+        if (table, heavy) not in self._copies:
+            person, anchor, rows = self._owned(table)
+            people = " UNION ".join(f"SELECT person FROM {each}" for each in heavy)
+            theirs = f"{select([anchor], rows)} WHERE {person} IN ({people})"
+            declared = self._catalog.tables[table].columns.values()
+            names = [identifier(column.name) for column in declared]
+            reader = self._writer.readers[self._catalog.scans[table].ownership.anchors[0]]
+            copy = f"memory.main.copy{len(self._copies)}"
+            query = f"{select(names, self._writer.tables[table])} WHERE {reader} IN ({theirs})"
+            cursor.execute(f"CREATE OR REPLACE TABLE {copy} AS {query}")
+            self._copies[table, heavy] = copy
+        return self._copies[table, heavy]
+
+    def _owned(self, table: str) -> tuple[str, str, str]:
+        """Return a table's person and anchor, and a FROM item that has both."""
+        relation = self._catalog.with_person(self._catalog.relation(table))
+        person, anchor = relation.ownership.person, self._catalog.scans[table].ownership.anchors[0]
+        assert person is not None
+        return sql(person), sql(anchor), self._writer.source(relation, [person, anchor])

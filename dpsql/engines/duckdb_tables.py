@@ -1,0 +1,141 @@
+"""Hold the schema against a DuckDB file: its tables, the types of their columns, and their keys."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import duckdb
+
+from dpsql.dialects.connection import complaint
+from dpsql.dialects.duckdb import identifier
+from dpsql.engines.duckdb_relations import bytewise
+from dpsql.errors import SchemaError, suggest
+from dpsql.plan import types
+from dpsql.plan.catalog import is_bytewise
+from dpsql.plan.types import Type
+from dpsql.schema import Column, Table
+
+DATABASE = "private"
+
+# Stored types that are read as another: the type, and the SQL that converts without failing.
+_CONVERTED = {
+    "UTINYINT": ("SMALLINT", "{}::SMALLINT"),
+    "USMALLINT": ("INTEGER", "{}::INTEGER"),
+    "UINTEGER": ("BIGINT", "{}::BIGINT"),
+    "UBIGINT": ("HUGEINT", "{}::HUGEINT"),
+    "HUGEINT": ("HUGEINT", "TRY_CAST({} AS DECIMAL(38,0))::HUGEINT"),
+    # An enum's list of values may have been built from the data.
+    "ENUM": ("VARCHAR", "{}::VARCHAR"),
+    "UUID": ("VARCHAR", "{}::VARCHAR"),
+    "TIMESTAMP WITH TIME ZONE": ("TIMESTAMP", "make_timestamp(epoch_us({}))"),
+    **dict.fromkeys(
+        ("TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), ("TIMESTAMP", "TRY_CAST({} AS TIMESTAMP)")
+    ),
+}
+_NUMBERS = ("integer", "decimal", "float")
+_STORED_KINDS = {"float": _NUMBERS, "decimal": _NUMBERS, "timestamp": ("date", "timestamp")}
+
+
+@dataclass(frozen=True)
+class Stored:
+    type: Type
+    reader: str  # the SQL that reads the column as that type
+
+
+def table_sql(table: Table) -> str:
+    return f"{DATABASE}.main.{identifier(table.name)}"
+
+
+def describe(cursor: duckdb.DuckDBPyConnection, table: Table) -> list[Stored]:
+    """Return how each declared column is stored, and verify the keys that the guarantee needs."""
+    try:
+        found = cursor.sql(f"FROM {table_sql(table)}")
+    except duckdb.Error as error:
+        listed = cursor.execute(f"SHOW TABLES FROM {DATABASE}.main").fetchall()
+        raise _unread(table, [name for (name,) in listed], error) from None
+    spelled = dict(zip(found.columns, map(str, found.types), strict=True))
+    stored = {name: _stored(table, column, spelled) for name, column in table.columns.items()}
+    stored |= _with_collations(cursor, table, stored)
+    for name, column in table.columns.items():
+        if column.unique:
+            _verify_unique(cursor, table, column, stored[name].reader)
+    return list(stored.values())
+
+
+def _stored(table: Table, column: Column, spelled: dict[str, str]) -> Stored:
+    name = next((t for n, t in spelled.items() if n.lower() == column.name.lower()), None)
+    if name is None:
+        raise SchemaError(
+            f"The table {table.name} has no column {column.name} in the database.",
+            hint=suggest(column.name, spelled) or "Remove it from the schema.",
+            place=column.place,
+        )
+    name = "ENUM" if name.startswith("ENUM") else name
+    read_as, reader = _CONVERTED.get(name, (name, "{}"))
+    read = types.named(read_as)
+    if not read or not _agrees(column.type, read):
+        raise SchemaError(
+            f"{table.name}.{column.name} is declared {column.type}, but the database stores it "
+            f"as {name}.",
+            hint=f"Declare it with type: {read.kind}."
+            if read and read.kind != "interval"
+            else "Remove it from the schema, or convert it in the database.",
+            place=column.place,
+        )
+    return Stored(read, reader.format(identifier(column.name)))
+
+
+def _agrees(declared: str, read: Type) -> bool:
+    if declared == "integer":
+        return read.is_exact and read.scale == 0
+    return read.kind in _STORED_KINDS.get(declared, (declared,))
+
+
+def _with_collations(
+    cursor: duckdb.DuckDBPyConnection, table: Table, stored: dict[str, Stored]
+) -> dict[str, Stored]:
+    """Find how each text column compares, from a row of NULLs, so that it works on views too."""
+    texts = {name: column for name, column in stored.items() if column.type.kind == "text"}
+    if not texts:
+        return {}
+    samples = [f"coalesce({column.reader}, 'a')" for column in texts.values()]
+    probes = ", ".join(f"[{sample} = 'A', {sample} = 'á']" for sample in samples)
+    nulls = f"(SELECT 1) LEFT JOIN (FROM {table_sql(table)} LIMIT 0) ON true"
+    (answers,) = cursor.execute(f"SELECT {probes} FROM {nulls}").fetchall()
+    for (name, column), answer in zip(texts.items(), answers, strict=True):
+        collation = frozenset(compress(("nocase", "noaccent"), answer))
+        texts[name] = Stored(replace(column.type, collation=collation), column.reader)
+        try:
+            cursor.sql(f"SELECT {column.reader} = 'a' COLLATE \"binary\" FROM {table_sql(table)}")
+        except duckdb.BinderException:  # it has a collation, which conflicts with this one
+            # One that the plan does not know is dropped, as is any on an id.
+            if not collation or is_bytewise(table, name):
+                texts[name] = Stored(column.type, bytewise(column.reader))
+    return texts
+
+
+def _verify_unique(
+    cursor: duckdb.DuckDBPyConnection, table: Table, column: Column, reader: str
+) -> None:
+    keys = f"SELECT {reader} AS k FROM {table_sql(table)}"
+    repeated = f"SELECT 1 FROM ({keys}) WHERE k IS NOT NULL GROUP BY k HAVING count(*) > 1 LIMIT 1"
+    if cursor.execute(repeated).fetchall():
+        raise SchemaError(
+            f"{table.name}.{column.name} is a key in the schema, but a value repeats in it.",
+            hint="Remove the duplicates. A column is a key if it says unique: true, is the target "
+            "of references, or names the person under max_rows: 1.",
+            place=column.place,
+        )
+
+
+def _unread(table: Table, stored: list[str], error: duckdb.Error) -> SchemaError:
+    if table.name.lower() in map(str.lower, stored):
+        return SchemaError(
+            f"The view {table.name} cannot be read: {complaint(error)}",
+            hint="A view may read only tables in the same file.",
+            place=table.place,
+        )
+    return SchemaError(
+        f"The database has no table {table.name}.",
+        hint=suggest(table.name, stored) or f"Its tables are: {', '.join(stored) or 'none'}.",
+        place=table.place,
+    )
