@@ -25,6 +25,7 @@ Amount = int | float | str | Decimal | Fraction
 PathName = str | os.PathLike[str]
 
 MIN_DELTA = Fraction(1, 10**100)
+_PLANS_KEPT = 256
 
 
 def connect(
@@ -68,6 +69,7 @@ class Session:
         self._curator = curator
         self._analyst = analyst
         self._sandbox = Sandbox(curator.catalog, curator.public)
+        self._plans: dict[tuple[str, Cost], Plan] = {}
 
     def query(
         self,
@@ -158,7 +160,15 @@ class Session:
         self.close()
 
     def _plan(self, sql: str, parameters: Parameters | None, cost: Cost) -> Plan:
-        return plan(sql, parameters, cost, self._curator, self._sandbox)
+        key = (sql, cost) if isinstance(sql, str) and parameters is None else None
+        if key and (known := self._plans.get(key)):
+            return known
+        planned = plan(sql, parameters, cost, self._curator, self._sandbox)
+        if key and planned.lasting:
+            if len(self._plans) >= _PLANS_KEPT:
+                self._plans.clear()
+            self._plans[key] = planned
+        return planned
 
 
 def _exact(amount: object, default: Fraction) -> Fraction:

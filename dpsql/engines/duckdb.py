@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from dpsql.engines.duckdb_census import Census
 from dpsql.engines.duckdb_public import DuckDBPublic, send_frozen
 from dpsql.engines.duckdb_relations import Writer
 from dpsql.engines.duckdb_sql import plain_sql, weighted_sql
-from dpsql.engines.duckdb_tables import DATABASE, describe, table_sql
+from dpsql.engines.duckdb_tables import DATABASE, create_view, describe, view_sql
 from dpsql.errors import DataError, QueryRefused
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Call, string, walk
@@ -43,22 +43,13 @@ class DuckDBFile:
             raise _unopened(path, error) from None
         self.version = before if before == _version(path) else None
         try:
-            stored = self._guarded(
-                lambda cursor: {key: describe(cursor, t) for key, t in schema.tables.items()},
-                "The database could not be read to verify its keys.",
+            self.catalog = self._guarded(
+                partial(_catalog, schema), "The database could not be read to verify its keys."
             )
-            self.catalog = Catalog(schema, {k: [c.type for c in v] for k, v in stored.items()})
         except BaseException:
             self._connection.close()
             raise
-        self._writer = Writer(
-            {key: table_sql(table) for key, table in schema.tables.items()},
-            {
-                column: each.reader
-                for key, scan in self.catalog.scans.items()
-                for column, each in zip(scan.columns, stored[key], strict=True)
-            },
-        )
+        self._writer = Writer({key: view_sql(table) for key, table in schema.tables.items()})
         self.public = DuckDBPublic(self._connection, self._writer)
         self._census = Census(self.catalog, self._writer)
         self._general_sql = lru_cache(maxsize=32)(self._write)
@@ -124,6 +115,14 @@ class DuckDBFile:
 
     def close(self) -> None:
         self._connection.close()
+
+
+def _catalog(schema: Schema, cursor: duckdb.DuckDBPyConnection) -> Catalog:
+    stored = {key: describe(cursor, table) for key, table in schema.tables.items()}
+    catalog = Catalog(schema, {key: [each.type for each in found] for key, found in stored.items()})
+    for key, table in schema.tables.items():
+        create_view(cursor, table, catalog.scans[key], stored[key])
+    return catalog
 
 
 def _integers(column: Any, factor: int) -> Integers:

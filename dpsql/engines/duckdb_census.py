@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import duckdb
 
-from dpsql.dialects.duckdb import identifier, sql
+from dpsql.dialects.duckdb import sql
 from dpsql.engines.duckdb_relations import Writer, select
 from dpsql.engines.duckdb_sql import corrected_sql, plain_sql
 from dpsql.engines.duckdb_tables import DATABASE
@@ -78,15 +78,16 @@ class Census:
         if table not in self._counts:
             most = self._catalog.tables[table].max_rows
             person, _, rows = self._owned(table)
-            people = f"memory.main.heavy{len(self._counts)}"
+            people = f"heavy.people{len(self._counts)}"
             cursor.execute(
-                f"CREATE OR REPLACE TEMP TABLE counted AS SELECT {person} AS person, count(*) AS n "
+                "CREATE SCHEMA IF NOT EXISTS heavy;"
+                f"CREATE OR REPLACE TEMP TABLE _dp_counted AS SELECT {person} AS person, count(*) AS n "
                 f"FROM {rows} WHERE {person} IS NOT NULL GROUP BY 1;"
-                f"CREATE OR REPLACE TABLE {people} AS FROM counted WHERE n > {most or 'NULL'}"
+                f"CREATE OR REPLACE TABLE {people} AS FROM _dp_counted WHERE n > {most or 'NULL'}"
             )
             ((their_rows, broken),) = cursor.execute(
                 f"SELECT (SELECT coalesce(sum(n), 0) FROM {people}), "
-                f"count(*) > (SELECT coalesce(sum(n), 0) FROM counted) "
+                f"count(*) > (SELECT coalesce(sum(n), 0) FROM _dp_counted) "
                 f"FROM {self._writer.tables[table]}"
             ).fetchall()
             self._counts[table] = _Count(people, their_rows, broken)
@@ -98,11 +99,8 @@ class Census:
             person, anchor, rows = self._owned(table)
             people = " UNION ".join(f"SELECT person FROM {each}" for each in heavy)
             theirs = f"{select([anchor], rows)} WHERE {person} IN ({people})"
-            declared = self._catalog.tables[table].columns.values()
-            names = [identifier(column.name) for column in declared]
-            reader = self._writer.readers[self._catalog.scans[table].ownership.anchors[0]]
-            copy = f"memory.main.copy{len(self._copies)}"
-            query = f"{select(names, self._writer.tables[table])} WHERE {reader} IN ({theirs})"
+            copy = f"heavy.rows{len(self._copies)}"
+            query = f"FROM {self._writer.tables[table]} WHERE {anchor} IN ({theirs})"
             cursor.execute(f"CREATE OR REPLACE TABLE {copy} AS {query}")
             self._copies[table, heavy] = copy
         return self._copies[table, heavy]

@@ -52,13 +52,14 @@ def one_spelling(expr: Expr) -> str:
 
 @dataclass(frozen=True)
 class Writer:
-    tables: Mapping[str, str]  # where to read each table
-    readers: Mapping[Column, str]  # each declared column's SQL on its table
+    tables: Mapping[str, str]  # where to read each table, with its columns as the plan names them
 
     def source(self, relation: Relation, read: Iterable[Expr]) -> str:
         """Return a FROM item that has at least the columns that the expressions `read` need."""
         needed = set(columns(*read))
         wanted = [column for column in relation.columns if column in needed]
+        if isinstance(relation, Scan):
+            return self.tables[relation.table]
         if not isinstance(relation, Join):
             return f"({self._query(relation, wanted)})"
         either = list(relation.sides) if len(relation.columns) > _width(relation) else []
@@ -73,9 +74,6 @@ class Writer:
     def _query(self, relation: Relation, wanted: list[Column]) -> str:
         names = [sql(column) for column in wanted]
         match relation:
-            case Scan():
-                items = (f"{self.readers[column]} AS {sql(column)}" for column in wanted)
-                return select(items, self.tables[relation.table])
             case Frozen():
                 items = (
                     f"TRY_CAST(c{relation.columns.index(c)}::VARCHAR AS {c.type.name}) AS {sql(c)}"
@@ -84,7 +82,7 @@ class Writer:
                 return select(items, relation.name)
             case Filter():
                 source = self.source(relation.input, [*wanted, relation.condition])
-                return f"{select(names, source)}\nWHERE {sql(relation.condition)}"
+                return f"FROM {source}\nWHERE {sql(relation.condition)}"
             case Project():
                 kept = {column: expr for column, expr in relation.outputs if column in wanted}
                 items = (sql(e) if e == c else f"{_typed(e)} AS {sql(c)}" for c, e in kept.items())
@@ -140,6 +138,12 @@ class Writer:
 
     def _sample(self, sample: Sample) -> str:
         person, *keys = names = [sql(column) for column in sample.columns]
+        if sample.limit == 1:  # the same choice, without a sort
+            picked = f"min(row(hash({', '.join(names)}), {', '.join(keys)})) AS picked"
+            values = [person, *(f"{one_spelling(key)} AS {sql(key)}" for key in sample.keys)]
+            rows = select(values, self.source(sample.input, sample.columns))
+            items = (f"picked[{i}] AS {key}" for i, key in enumerate(keys, start=2))
+            return select([person, *items], f"({select([person, picked], f'({rows})')} GROUP BY 1)")
         order = ", ".join([f"hash({', '.join(names)})", *keys])
         distinct = self._grouped(sample.input, sample.columns, [])
         rank = f"row_number() OVER (PARTITION BY {person} ORDER BY {order})"

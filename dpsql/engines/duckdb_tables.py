@@ -6,11 +6,12 @@ from itertools import compress
 import duckdb
 
 from dpsql.dialects.connection import complaint
-from dpsql.dialects.duckdb import identifier
-from dpsql.engines.duckdb_relations import bytewise
+from dpsql.dialects.duckdb import identifier, sql
+from dpsql.engines.duckdb_relations import bytewise, select
 from dpsql.errors import SchemaError, suggest
 from dpsql.plan import types
 from dpsql.plan.catalog import is_bytewise
+from dpsql.plan.relations import Scan
 from dpsql.plan.types import Type
 from dpsql.schema import Column, Table
 
@@ -43,6 +44,18 @@ class Stored:
 
 def table_sql(table: Table) -> str:
     return f"{DATABASE}.main.{identifier(table.name)}"
+
+
+def view_sql(table: Table) -> str:
+    return identifier(table.name)
+
+
+def create_view(
+    cursor: duckdb.DuckDBPyConnection, table: Table, scan: Scan, stored: list[Stored]
+) -> None:
+    """Give queries a table's declared columns alone, converted, and named as the plan has them."""
+    items = (f"{s.reader} AS {sql(column)}" for s, column in zip(stored, scan.columns, strict=True))
+    cursor.execute(f"CREATE VIEW {view_sql(table)} AS {select(items, table_sql(table))}")
 
 
 def describe(cursor: duckdb.DuckDBPyConnection, table: Table) -> list[Stored]:

@@ -4,6 +4,7 @@ Where a released result is joined back to private rows, the query is planned twi
 imagined results, to check it and find its cost, and then on the real ones as they are released.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -26,6 +27,13 @@ from dpsql.privacy.cost import Cost
 from dpsql.release import Curator, Release, Ticket
 from dpsql.sandbox import Rejected, Sandbox
 
+# Functions whose values are folded into a plan, and are different the next time. A false match
+# only costs planning again.
+_CHANGING = re.compile(
+    r"current_|localtime|\b(now|today|age|\w*timestamp|random|\w*uuid\w*)\W*\(|sample\b",
+    re.IGNORECASE,
+)
+
 
 class _NotStored(Exception):
     pass
@@ -38,6 +46,7 @@ class Plan:
     outer: Outer
     independent: list[Part]  # those that read no released result
     again: Callable[[Run], Outer] | None  # plans the rest on real results
+    lasting: bool  # whether the same text always gets this plan
 
     def settled(self, ticket: Ticket) -> Outer:
         """Return the outer query, once whatever it is planned on has been released."""
@@ -60,6 +69,7 @@ def plan(
 ) -> Plan:
     with _refusing():
         statement = parse(sql, parameters)
+        lasting = not _CHANGING.search(statement.text)
         header = bind(statement, curator.catalog, sandbox)
         services = curator.catalog, curator.public, sandbox, Constants(sandbox)
         context = Context(statement, *services, cost, imagine, lambda _, table: table)
@@ -73,7 +83,8 @@ def plan(
             return imagine(measurement)
 
         # Whatever would be refused must be refused before the first measurement is charged.
-        for part in (part for table in tables for part in table.parts):
+        parts = [part for table in tables for part in table.parts]
+        for part in parts if sum(len(part.measurements) for part in parts) > 1 else ():
             measure(part, checked)
 
     def again(run: Run) -> Outer:
@@ -84,7 +95,9 @@ def plan(
         return prepare(fresh.tree, real.released, header, sandbox)
 
     parts = [part for table in tables[: context.independent] for part in table.parts]
-    return Plan(statement.text, total, outer, parts, None if context.independent is None else again)
+    return Plan(
+        statement.text, total, outer, parts, None if context.independent is None else again, lasting
+    )
 
 
 @contextmanager
