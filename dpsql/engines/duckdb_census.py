@@ -81,13 +81,13 @@ class Census:
             people = f"heavy.people{len(self._counts)}"
             cursor.execute(
                 "CREATE SCHEMA IF NOT EXISTS heavy;"
-                f"CREATE OR REPLACE TEMP TABLE _dp_counted AS SELECT {person} AS person, count(*) AS n "
+                f"CREATE OR REPLACE TEMP TABLE _dp_all AS SELECT {person} AS person, count(*) AS n "
                 f"FROM {rows} WHERE {person} IS NOT NULL GROUP BY 1;"
-                f"CREATE OR REPLACE TABLE {people} AS FROM _dp_counted WHERE n > {most or 'NULL'}"
+                f"CREATE OR REPLACE TABLE {people} AS FROM _dp_all WHERE n > {most or 'NULL'}"
             )
             ((their_rows, broken),) = cursor.execute(
                 f"SELECT (SELECT coalesce(sum(n), 0) FROM {people}), "
-                f"count(*) > (SELECT coalesce(sum(n), 0) FROM _dp_counted) "
+                f"count(*) > (SELECT coalesce(sum(n), 0) FROM _dp_all) "
                 f"FROM {self._writer.tables[table]}"
             ).fetchall()
             self._counts[table] = _Count(people, their_rows, broken)
