@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import dpsql
-from dpsql.cli.process import on_terminal, read_sql, read_stdin
+from dpsql.cli.process import is_terminal, read_sql, read_stdin
 
 _epsilon = click.option(
     "--epsilon", "-e", metavar="E", help="What a query costs. Default: the schema's query_epsilon."
@@ -52,7 +52,7 @@ def demo(keep: Path | None) -> None:
     """
     from dpsql.demo import run_demo
 
-    run_demo(keep, interactive=on_terminal())
+    run_demo(keep, interactive=is_terminal(sys.stdin) and is_terminal(sys.stdout))
 
 
 @click.command()
@@ -114,7 +114,7 @@ def repl(
 
     with dpsql.connect(data, schema, ledger=ledger) as session:
         cost = session.cost(epsilon, delta)
-        if sys.stdin.isatty():
+        if is_terminal(sys.stdin):
             interact(session, cost, Path(data).stem)
         else:
             sys.exit(run_script(session, cost, read_stdin(), stop_on_error=stop_on_error))

@@ -1,9 +1,12 @@
 """The edges of the process: its streams, and an exit code in place of every traceback."""
 
+import atexit
+import errno
+import gc
 import os
 import sys
 from io import TextIOWrapper
-from typing import Any, cast
+from typing import Any, TextIO, cast
 
 import click
 
@@ -12,8 +15,12 @@ _PIPE_CLOSED = 141  # as shells report SIGPIPE
 
 class Program(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
-        # ε and ± have to be printable whatever the locale.
-        for stream in (sys.stdout, sys.stderr):
+        # Searching the imported modules for garbage, on the way in and on the way out, would be
+        # a seventh of a small query's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        # ε and ± have to be printable whatever the locale. A closed stream is None.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
             cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
         return super().main(*args, **kwargs)
 
@@ -28,15 +35,19 @@ class Program(click.Group):
         except (Exception, KeyboardInterrupt) as error:
             from dpsql.display.messages import report
 
+            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+                _discard_output()
             sys.exit(report(error))
 
 
 def _discard_output() -> None:
-    """Keep Python's last flush from failing on the same pipe, and saying so."""
+    """Keep Python's last flush from failing in the same way, and saying so."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def read_stdin() -> str:
+    if sys.stdin is None:
+        raise click.UsageError("Standard input is closed.")
     return _decode(sys.stdin.buffer.read(), "Standard input")
 
 
@@ -53,5 +64,5 @@ def _decode(data: bytes, source: str) -> str:
         raise click.UsageError(f"{source} is not UTF-8 (see byte {error.start + 1}).") from None
 
 
-def on_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()

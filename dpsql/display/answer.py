@@ -1,6 +1,6 @@
 """Running a query while a person waits, and telling them what it cost."""
 
-import sys
+import os
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from fractions import Fraction
@@ -12,6 +12,7 @@ from dpsql.errors import QueryCancelled
 from dpsql.result import Result
 from dpsql.session import Session
 
+_STDERR = 2
 _SECONDS_BEFORE_SPINNER = 0.25
 _SECONDS_BETWEEN_CANCELS = 0.05
 
@@ -40,7 +41,7 @@ def run_query(
 
 
 def _wait_visibly(running: Future[Result]) -> None:
-    if wait([running], _SECONDS_BEFORE_SPINNER if sys.stderr.isatty() else None).done:
+    if wait([running], _SECONDS_BEFORE_SPINNER if os.isatty(_STDERR) else None).done:
         return
     from rich.console import Console  # too slow to import for a quick query
 

@@ -9,6 +9,7 @@ from prompt_toolkit.filters import has_focus
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.lexers import PygmentsLexer
+from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 from pygments.lexers.sql import PostgresLexer
 from rich.cells import cell_len
@@ -51,6 +52,7 @@ class Prompt:
             reserve_space_for_menu=6,
             history=_history(),
             enable_suspend=True,
+            output=create_output(always_prefer_tty=True),  # so that answers alone are redirected
         )
 
     def read(self, unfinished: str) -> str:
