@@ -9,6 +9,7 @@ from sqlglot.generators.duckdb import DuckDBGenerator
 from sqlglot.parsers.duckdb import DuckDBParser
 
 DIALECT = DuckDB()
+DIALECT.INDEX_OFFSET = 0  # keeps the 1 in x[1] as it is written
 
 # DuckDB's aggregates, as far as people use them. Any other is refused as an unknown function.
 AGGREGATES = frozenset(
@@ -33,6 +34,13 @@ class Parser(DuckDBParser):
         name: DuckDBParser.FUNCTION_PARSERS[name]
         for name in ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
     }
+
+    def _parse_cube_or_rollup(self, with_prefix: bool = False) -> exp.Cube | exp.Rollup | None:
+        """Accept conditions as keys, as in ROLLUP (age > 30)."""
+        found = super()._parse_cube_or_rollup(with_prefix=True)
+        if found and not with_prefix:
+            found.set("expressions", self._parse_wrapped_csv(self._parse_disjunction))
+        return found
 
 
 class _Generator(DuckDBGenerator):

@@ -17,7 +17,9 @@ from dpsql.sandbox import Rejected, Sandbox
 from dpsql.syntax import AGGREGATES, function_name, to_sql
 
 _VOLATILE = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "currval"}
+_VOLATILE |= {"error", "setseed", "sleep_ms"}
 _READS_ROWS = (exp.Column, exp.Star, exp.PositionalColumn, exp.Query, exp.Window)
+_OFFSET = re.compile(r":[\d.]+ ?(?:[+-][0:]*[1-9]|(?!UTC|Z\s*$)[A-Za-z])")
 _READ_AS = {"TIMESTAMP WITH TIME ZONE": "TIMESTAMP", "UUID": "VARCHAR", '"NULL"': "INTEGER"}
 _READ_AS |= dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), "TIMESTAMP")
 _READ_AS |= dict.fromkeys(("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"), "HUGEINT")
@@ -57,6 +59,12 @@ class Constants:
             with suppress(ValueError):
                 if date.fromisoformat(text).isoformat() == text:
                     return Constant(text, to)
+        # DuckDB applies an offset beside a TIMESTAMPTZ, and drops it beside a TIMESTAMP.
+        if to.kind == "timestamp" and _OFFSET.search(text):
+            raise QueryRefused(
+                f"It is unclear whether to apply the time zone in {quote(text[:60])}.",
+                hint="Write TIMESTAMPTZ before it to apply it, or give the time in UTC.",
+            )
         return self.evaluate(f"CAST({quote(text)} AS {to.name})")
 
     def evaluate(self, sql: str) -> Constant:
@@ -64,14 +72,16 @@ class Constants:
             try:
                 self._known[sql] = self._evaluate(sql)
             except Rejected as error:
-                raise QueryRefused(str(error), hint="Correct this constant.") from None
+                raise QueryRefused(
+                    f"{sql[:60]} has no value: {error}", hint="Correct this constant."
+                ) from None
         return self._known[sql]
 
     def _evaluate(self, sql: str) -> Constant:
         ((name, text),) = self._sandbox.run(
             f"SELECT typeof(x), x::VARCHAR FROM (SELECT {sql} AS x)"
         ).values
-        found = types.named(_READ_AS.get(name, name))
+        found = types.TIME if name == "TIME" else types.named(_READ_AS.get(name, name))
         if found is None:
             raise QueryRefused(
                 f"A constant of the type {name} cannot be used on private rows.",
@@ -84,6 +94,8 @@ class Constants:
             rest = "(hour(x) * 60 + minute(x)) * 60000000 + microsecond(x)"
             parts = f"SELECT {months}, {days}, {rest} FROM (SELECT {sql} AS x)"
             return Span(*self._sandbox.run(parts).values[0]).constant()
+        if found.is_exact and Decimal(text).copy_abs() > types.MAX_EXACT:
+            raise QueryRefused(f"{text} has more than 38 digits.", hint="Cast it to DOUBLE.")
         if found.is_exact:
             return number(Decimal(text) if found.kind == "decimal" else int(text))
         return string(text) if found.kind == "text" else Constant(text.removesuffix("+00"), found)

@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from dpsql.dialects.duckdb import key_sql, sql
+from dpsql.frontend.casts import decimal_type
 from dpsql.frontend.facts import Facts, Range, snapped, spacing
 from dpsql.frontend.ranges import branches, may_be_null, range_of, rounding_step
 from dpsql.plan import types
 from dpsql.plan.expr import FALSE, NULL, TRUE, Call, Column, Constant, Expr, columns, string
 from dpsql.plan.functions import call, cast
-from dpsql.plan.functions.dates import DAY, UNIT_SECONDS, Span
+from dpsql.plan.functions.dates import DAY, FINE_UNITS, UNIT_SECONDS, Span
 from dpsql.plan.functions.signature import text_of
 from dpsql.plan.measurement import MAX_PUBLIC_GROUPS, Key, KeyValue
 from dpsql.plan.types import Type
@@ -41,6 +42,8 @@ Atoms = Mapping[Expr, _Values]
 
 
 def key_for(expr: Expr, facts: Facts, conditions: Sequence[Expr], sandbox: Sandbox) -> Key:
+    if expr.type.kind == "decimal" and isinstance(expr, Call):
+        expr = cast(expr, decimal_type(expr))
     if expr.type.collation:
         return key_for(_one_spelling(expr, facts), facts, (), sandbox)
     read = set(columns(expr))
@@ -114,9 +117,9 @@ class _Lister:
             found = self._atoms(arg, facts)
             if found is None and (every := _resolution(expr)) and arg.type.kind == "timestamp":
                 low, high = range_of(arg, facts)
-                start = low // every * every if isinstance(low, Fraction) else low
+                start = Fraction(low // every * every) if isinstance(low, Fraction) else low
                 samples = _steps(Range(start, high), Fraction(every), arg.type)
-                found = samples and {arg: replace(samples, every=every)}
+                found = {arg: replace(samples, every=every)} if samples else None
             if found is None:
                 return None
             for atom, values in found.items():
@@ -136,7 +139,9 @@ class _Lister:
                 union = " UNION ALL ".join(f"({values.sql})" for values in known)
                 return _Values(sum(values.count for values in known), union)
         if isinstance(expr, Call) and name in ("floor", "ceil", "trunc", "round"):
-            return _steps(range_of(expr, facts), rounding_step(expr), expr.type)
+            # As floats, the ends lie near whole steps and not on them.
+            (low, high), step = range_of(expr, facts), rounding_step(expr)
+            return _steps(Range(low - step / 4, high + step / 4), step, expr.type)
         if expr.type.kind in ("integer", "date") or (expr.type.is_exact and not expr.type.scale):
             return _steps(snapped(range_of(expr, facts), expr.type), spacing(expr.type), expr.type)
         return None
@@ -148,13 +153,13 @@ def _count(atoms: Atoms) -> int:
 
 def _listed(values: Sequence[Constant], of: Type) -> _Values:
     listed = ", ".join(sql(cast(value, of)) for value in values)
-    return _Values(len(values), f"SELECT unnest([{listed}])")
+    collate = f" COLLATE {'.'.join(sorted(of.collation))}" if of.collation else ""
+    return _Values(len(values), f"SELECT unnest([{listed}]){collate}")
 
 
 def _steps(span: Range, step: Fraction, of: Type) -> _Values | None:
-    if not span.finite or max(-span.low, span.high) > (10**12 if of.is_time else 10**18) * min(
-        step, 1
-    ):
+    most = (10**12 if of.is_time else 10**18) * min(step, Fraction(1))
+    if not span.finite or span.low < -most or span.high > most:
         return None
     first, last = math.ceil(span.low / step), math.floor(span.high / step)
     if last - first >= MAX_PUBLIC_GROUPS:
@@ -169,14 +174,17 @@ def _resolution(expr: Call) -> int:
     """Return for how many seconds a function of a timestamp stays the same; 0 if it does not."""
     if expr.name in ("date_trunc", "date_part"):
         unit = text_of(expr.args[0])
-        return 0 if unit == "epoch" else min(UNIT_SECONDS.get(unit, DAY), DAY)
+        return 0 if unit in ("epoch", *FINE_UNITS) else min(UNIT_SECONDS.get(unit, DAY), DAY)
     if expr.name == "strftime":
         codes = "".join(re.findall(r"%-?(.)", text_of(expr.args[1])))
         finest = (("fg", 0), ("S", 1), ("M", 60), ("HIp", 3600))
         return next((seconds for some, seconds in finest if set(some) & set(codes)), DAY)
     if expr.name == "time_bucket":
         seconds, rest = divmod(Span.of(expr.args[0]).microseconds, 10**6)
-        return 0 if rest else math.gcd(seconds, DAY)
+        start = range_of(expr.args[2], Facts({})) if expr.args[2:] else Range(0, 0)
+        if rest or start.low != start.high or start.low % 1:
+            return 0
+        return math.gcd(seconds, DAY, int(start.low))
     return DAY if expr.name in _NAMES or expr.type.kind == "date" else 0
 
 

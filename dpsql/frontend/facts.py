@@ -13,6 +13,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+
 from dpsql import schema
 from dpsql.plan import types
 from dpsql.plan.expr import FALSE, TRUE, Call, Column, Constant, Expr, number, string
@@ -119,11 +121,25 @@ def spacing(of: Type) -> Fraction:
 def snapped(span: Range, of: Type, strict: bool = False) -> Range:
     """Return the part of a range that a type can hold, without its ends if `strict`."""
     (low, high), step = span, spacing(of)
+    if of.kind == "float":
+        return Range(_float_near(low, of, strict), _float_near(high, of, -strict))
     if step and isinstance(low, Fraction):
         low = (low // step + 1 if strict else math.ceil(low / step)) * step
     if step and isinstance(high, Fraction):
         high = (math.ceil(high / step) - 1 if strict else high // step) * step
     return Range(low, high)
+
+
+def _float_near(end: Point, of: Type, side: int) -> Point:
+    """Return the nearest float, or the nearest beyond `end` on a `side` of 1 or -1."""
+    kind = np.float32 if of == types.FLOAT else np.float64
+    most = float(np.finfo(kind).max) / 2
+    if not end or not -most < end < most:
+        return end  # the float next to 0 would give 1 / x a finite but useless range
+    near = kind(float(end))
+    if side and side * (float(near) - float(end)) <= 0:
+        near = np.nextafter(near, kind(side * math.inf))
+    return Fraction(float(near))
 
 
 def _all_of(parts: list[Mapping[Expr, Known]]) -> dict[Expr, Known]:
@@ -155,13 +171,36 @@ def _implied(condition: Expr, holds: bool) -> Mapping[Expr, Known]:
     values = tuple(other for other in others if isinstance(other, Constant))
     if len(values) < len(others) or not (name in _FLIPPED or (name == "in" and holds)):
         return {}
-    return {subject: _compared(subject.type, name if holds else _NEGATED[name], values)}
+    known = _compared(subject.type, name if holds else _NEGATED[name], values)
+    return {subject: known, **_of_the_time(subject, known.range)}
+
+
+def _of_the_time(subject: Expr, span: Range) -> Mapping[Expr, Known]:
+    """Return what a range of a time's date or year implies of the time itself."""
+    if not isinstance(subject, Call) or not (time := subject.args[-1]).type.is_time:
+        return {}
+    if subject.name == "cast" and subject.type == types.DATE:
+        start, end = span.low, span.high + DAY
+    elif subject.name == "date_part" and subject.args[0] == string("year"):
+        start, end = _new_year(span.low, -math.inf), _new_year(span.high + 1, math.inf)
+    else:
+        return {}
+    return {time: Known(Range(start, end - spacing(time.type)))}
+
+
+def _new_year(year: Point, otherwise: float) -> Point:
+    return (
+        Fraction((datetime(int(year), 1, 1) - _EPOCH).days * DAY)
+        if 1 <= year <= 9999
+        else otherwise
+    )
 
 
 def _compared(of: Type, name: str, values: tuple[Constant, ...]) -> Known:
     points = [at for value in values if (at := point(value)) is not None]
     if name in ("=", "in"):
-        return Known(Range(min(points), max(points)) if points else Range(), values)
+        span = Range(min(points), max(points)) if points else Range()
+        return Known(snapped(span, of) if of.kind == "float" else span, values)
     if name == "<>" or not points:
         return Known()
     span = Range(high=points[0]) if name.startswith("<") else Range(low=points[0])
@@ -176,6 +215,8 @@ def _uncast(expr: Expr) -> Expr:
             inner.type.kind,
             expr.type.kind,
         )
+        if (inner.type, expr.type) == (types.DOUBLE, types.FLOAT):
+            break
         if not same_line or expr.type.kind == "boolean" or spacing(expr.type) > spacing(inner.type):
             break
         expr = inner

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 from sqlglot import TokenType
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from dpsql.dialects.duckdb import quote
 from dpsql.errors import QueryRefused, point_at

@@ -1,4 +1,4 @@
-"""LIKE patterns. DuckDB backtracks on some, so those become regular expressions."""
+"""LIKE and GLOB patterns. DuckDB backtracks on some, so those become regular expressions."""
 
 import re
 
@@ -22,8 +22,25 @@ def like(value: Expr, pattern: str, escape: str) -> Expr:
             pieces.append(_literal(escaped))
         else:
             pieces.append({"%": ".*", "_": "."}.get(character) or _literal(character))
+    return _matches(value, "".join(pieces))
+
+
+def glob(value: Expr, pattern: str) -> Expr:
+    if not re.fullmatch(r"(?:[^\[\\]|\[!?(?:\w-\w|\w)+\])*", pattern, re.ASCII):
+        raise QueryRefused(
+            "A GLOB pattern may hold only *, ?, plain text and classes such as [a-z0-9].",
+            hint="Use regexp_full_match for more.",
+        )
+    pieces = (
+        {"*": ".*", "?": "."}.get(part) or (part.replace("!", "^") if part[1:] else _literal(part))
+        for part in re.findall(r"\[.*?\]|.", pattern, re.DOTALL)
+    )
+    return _matches(value, "".join(pieces))
+
+
+def _matches(value: Expr, regexp: str) -> Expr:
     options = "si" if "nocase" in value.type.collation else "s"
-    return call("regexp_full_match", value, string("".join(pieces)), string(options))
+    return call("regexp_full_match", value, string(regexp), string(options))
 
 
 def _literal(character: str) -> str:

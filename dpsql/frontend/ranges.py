@@ -8,11 +8,14 @@ from fractions import Fraction
 from functools import reduce
 
 from dpsql.frontend.facts import EMPTY, Facts, Point, Range, constant, point, snapped, spacing
-from dpsql.plan.expr import Call, Constant, Expr
-from dpsql.plan.functions.dates import DAY, UNIT_SECONDS, Span
+from dpsql.plan.expr import Call, Constant, Expr, columns, number
+from dpsql.plan.functions import call
+from dpsql.plan.functions.dates import DAY, FINE_UNITS, UNIT_SECONDS, Span
 from dpsql.plan.functions.signature import text_of
 
 _CYCLES = {
+    "microsecond": (0, 59_999_999),
+    "millisecond": (0, 59_999),
     "second": (0, 59),
     "minute": (0, 59),
     "hour": (0, 23),
@@ -24,7 +27,12 @@ _CYCLES = {
     "month": (1, 12),
     "quarter": (1, 4),
 }
-_FIXED = {"sin": (-1, 1), "cos": (-1, 1), "sign": (-1, 1), "acos": (0, math.pi)}
+_FIXED: dict[str, tuple[float, float]] = {
+    "sin": (-1, 1),
+    "cos": (-1, 1),
+    "sign": (-1, 1),
+    "acos": (0, math.pi),
+}
 _FIXED |= {"asin": (-math.pi / 2, math.pi / 2), "atan2": (-math.pi, math.pi)}
 _INCREASING: dict[str, Callable[[float], float]] = {
     "sqrt": lambda x: math.sqrt(max(x, 0)),
@@ -34,17 +42,22 @@ _INCREASING: dict[str, Callable[[float], float]] = {
     "log10": lambda x: math.log10(x) if x > 0 else -math.inf,
     "log2": lambda x: math.log2(x) if x > 0 else -math.inf,
     "atan": math.atan,
+    "tanh": math.tanh,
+    "sinh": lambda x: math.sinh(x) if abs(x) < 700 else math.copysign(math.inf, x),
     "degrees": math.degrees,
     "radians": math.radians,
 }
 _HUGE = 10**150  # past this an end counts as infinite, so that it always fits a float
 # These give NULL from operands that are not, on everyday data.
 _PARTIAL = {"/", "//", "%", "sqrt", "ln", "log10", "log2", "pow", "asin", "acos"}
-_PARTIAL |= {"strptime", "make_date"}
+_PARTIAL |= {"strptime", "make_date", "nth part", "zoned text", "two to the"}
 
 
 def range_of(expr: Expr, facts: Facts) -> Range:
     found = _natural(expr, facts)
+    if expr.type.kind == "float":
+        # Rounding keeps order, so the ends are rounded just as the engine rounds each value.
+        found = snapped(found, expr.type)
     known = facts.implied.get(expr)
     return known.range.within(found) if known and found != EMPTY else found
 
@@ -77,7 +90,8 @@ def may_be_null(expr: Expr, facts: Facts) -> bool:
         args = (*args[1::2], args[-1])
     if expr.name == "cast" and args[0].type.kind == "text":
         return True
-    if expr.name in _PARTIAL and not (len(args) == 2 and isinstance(args[1], Constant)):
+    by_constant = len(args) == 2 and isinstance(args[1], Constant) and point(args[1])
+    if expr.name in _PARTIAL and not by_constant:
         return True
     return any(may_be_null(arg, facts) for arg in args)
 
@@ -86,7 +100,9 @@ def _natural(expr: Expr, facts: Facts) -> Range:
     if isinstance(expr, Constant):
         at = point(expr)
         # NaN counts as NULL, and an infinity is clipped to whatever else the range holds.
-        return EMPTY if at is None else _between(at, at)
+        if at is None:
+            return Range() if expr.type.is_time and expr.text else EMPTY
+        return _between(at, at)
     if expr.type.kind == "boolean":
         return _between(0, 1)
     if not isinstance(expr, Call):
@@ -96,6 +112,8 @@ def _natural(expr: Expr, facts: Facts) -> Range:
         return _between(-math.inf if low is None else low, math.inf if high is None else high)
     if expr.name == "case":
         return reduce(Range.hull, (range_of(*branch) for branch in branches(expr, facts)))
+    if expr.name in ("ascii", "unicode"):
+        return _between(-1, 0x10FFFF)
     if expr.name in _FIXED:
         return _between(*_FIXED[expr.name])
     if expr.name in ("length", "strlen", "strpos"):
@@ -120,8 +138,8 @@ def _between(*ends: float | Fraction) -> Range:
         return Range()
     low, high = min(ends), max(ends)
     return Range(
-        Fraction(low) if abs(low) < _HUGE else -math.inf,
-        Fraction(high) if abs(high) < _HUGE else math.inf,
+        Fraction(low) if -_HUGE < low < _HUGE else -math.inf,
+        Fraction(high) if -_HUGE < high < _HUGE else math.inf,
     )
 
 
@@ -190,6 +208,27 @@ def _power(base: Range, exponent: Range) -> Range:
         return Range()
 
 
+def _blurred(a: Range, rounding: Call) -> Range:
+    """Allow for the error of scaling a float by a power of ten, before it is rounded."""
+    if rounding.args[0].type.kind != "float" or not (rounding.args[1:] or rounding.type.scale):
+        return a
+    return _product(a, _between(1 - 2**-50, 1 + 2**-50))
+
+
+def _of_bits(name: str, a: Range, b: Range) -> Range:
+    if name == ">>":
+        if b.low == b.high and 0 <= b.low < 64 and a.low >= 0:
+            return _rounded(_product(a, _between(2.0**-b.low)), Fraction(1), math.floor, math.floor)
+        return a.hull(_between(0))
+    masks = [side.high for side in (a, b) if side.low >= 0]
+    if name == "&" and masks:
+        return _between(0, min(masks))
+    if not a.hull(b).finite:
+        return Range()
+    top = 2 ** int(_size(a.hull(b)).high).bit_length()
+    return _between(0 if len(masks) == 2 else -top, top - 1)
+
+
 def _of_numbers(expr: Call, ranges: list[Range]) -> Range:
     a, b, one = ranges[0], ranges[-1], Fraction(1)
     if expr.name in _INCREASING:
@@ -216,13 +255,25 @@ def _of_numbers(expr: Call, ranges: list[Range]) -> Range:
         case "abs":
             return _size(a)
         case "floor" | "ceil" | "trunc":
-            return _rounded(a, one, *[getattr(math, expr.name)] * 2)
+            return _rounded(_blurred(a, expr), rounding_step(expr), *[getattr(math, expr.name)] * 2)
         case "round":
-            return _nearest(a, rounding_step(expr))
+            return _nearest(_blurred(a, expr), rounding_step(expr))
         case "cast" if expr.type.is_number:
-            return _nearest(a, spacing(expr.type)) if expr.type.is_exact else a
-        case "to_timestamp":
+            return _nearest(_blurred(a, expr), spacing(expr.type)) if expr.type.is_exact else a
+        case "even":
+            return _rounded(a, 2 * one, *[lambda x: int(math.copysign(math.ceil(abs(x)), x))] * 2)
+        case "cosh":
+            return _between(*(math.cosh(end) if end < 700 else math.inf for end in _size(a)))
+        case "&" | "|" | "xor" | ">>":
+            return _of_bits(expr.name, a, b)
+        case "two to the":
+            return _power(_between(2), a.within(_between(0, 62)))
+        case "in 18 digits":
             return a
+        case "to_timestamp":
+            return _nearest(a, spacing(expr.type))
+        case "make_timestamp":
+            return _product(a, _between(spacing(expr.type)))
         case "make_date":
             return _sum(
                 _product(_sum(a, _between(-1970)), _between(Fraction(146097 * DAY, 400))),
@@ -242,8 +293,17 @@ def _of_times(expr: Call, ranges: list[Range]) -> Range:
             return _rounded(first, spacing(expr.type), math.floor, math.floor)
         case "days between":
             return _product(_difference(first, last), _between(Fraction(1, DAY)))
-        case "time between" | "age":
+        case "time between":
             return _difference(first, last)
+        case "age":
+            # It counts calendar months and years, which an interval's length takes as all alike.
+            span = _difference(first, last)
+            return _sum(span, _between(-8 * DAY, 8 * DAY)).within(_product(span, _between(0, 2)))
+        case "epoch_us" | "epoch_ms":
+            unit = FINE_UNITS["microsecond" if expr.name == "epoch_us" else "millisecond"]
+            return _nearest(_product(first, _between(1 / unit)), Fraction(1))
+        case "to zone" | "from zone":
+            return _sum(last, _between(-16 * 3600, 16 * 3600))
         case "add days":
             return _sum(first, _product(last, day))
         case "add interval":
@@ -254,9 +314,11 @@ def _of_times(expr: Call, ranges: list[Range]) -> Range:
         case "last_day":
             return _sum(first, _between(0, 30 * DAY))
         case "time_bucket":
-            return _difference(last, _between(0, first.high))
+            return _difference(
+                ranges[1], _between(0, first.high + DAY * (expr.type.kind == "date"))
+            )
         case "date_trunc":
-            return _difference(last, _between(0, UNIT_SECONDS[text_of(expr.args[0])]))
+            return _difference(last, _between(0, UNIT_SECONDS.get(text_of(expr.args[0]), 1)))
         case "date_diff" | "date_sub":
             return _in_units(_difference(last, ranges[1]), text_of(expr.args[0]), expr)
         case "date_part":
@@ -265,7 +327,7 @@ def _of_times(expr: Call, ranges: list[Range]) -> Range:
 
 
 def _in_units(seconds: Range, unit: str, expr: Call) -> Range:
-    longest = UNIT_SECONDS[unit]
+    longest = FINE_UNITS.get(unit) or UNIT_SECONDS[unit]
     average = Fraction(146097 * DAY, 4800) * round(longest / UNIT_SECONDS["month"]) or longest
     units = _product(seconds, _between(1 / Fraction(average)))
     return _rounded(units, spacing(expr.type), math.floor, math.ceil)
@@ -281,6 +343,8 @@ def _part(unit: str, expr: Call, time: Range) -> Range:
     if unit in _CYCLES:
         return _between(*_CYCLES[unit])
     years = Range(*map(_year, time))
+    if unit == "yearweek":
+        return _sum(_product(years, _between(100)), _between(-48, 101))
     per, slack = {"year": (1, 0), "isoyear": (1, 1), "decade": (10, 1), "century": (100, 1)}.get(
         unit, (0, 0)
     )
@@ -296,3 +360,19 @@ def _year(seconds: Point) -> Point:
         return Fraction((datetime(1970, 1, 1) + timedelta(seconds=math.floor(seconds))).year)
     except OverflowError:
         return math.copysign(math.inf, seconds)
+
+
+def for_grid(argument: Expr, facts: Facts) -> Expr:
+    """Return an aggregate's argument in a form that is quick on rows within their bounds.
+
+    It differs only past 18 digits, where the argument is clipped in any case.
+    """
+    if not (isinstance(argument, Call) and argument.type.is_wide and argument.type.scale < 18):
+        return argument
+    hints: list[Expr] = []
+    for column in columns(argument):
+        most = _size(range_of(column, facts)).high
+        if column.type.is_exact and isinstance(most, Fraction):
+            limit = math.ceil(most / spacing(column.type))
+            hints += [column, number(limit)] if limit < column.type.limit else []
+    return call("in 18 digits", argument, *hints) if hints else argument

@@ -6,17 +6,17 @@ from sqlglot import exp
 
 from dpsql.dialects.duckdb import sql
 from dpsql.errors import QueryRefused
-from dpsql.frontend import functions
+from dpsql.frontend import casts, functions
 from dpsql.frontend.constants import Constants, is_constant
-from dpsql.frontend.patterns import like
+from dpsql.frontend.patterns import glob, like
 from dpsql.frontend.statement import Statement
 from dpsql.plan import types
-from dpsql.plan.expr import FALSE, Call, Constant, Expr, number, string
+from dpsql.plan.expr import FALSE, Constant, Expr, number, string
 from dpsql.plan.functions import call, cast
 from dpsql.plan.functions.dates import Span
 from dpsql.syntax import function_name, to_sql
 
-_COMPARISONS = {
+_COMPARISONS: dict[type[exp.Expr], str] = {
     exp.EQ: "=",
     exp.NEQ: "<>",
     exp.LT: "<",
@@ -41,10 +41,17 @@ _FUNCTIONS: dict[type[exp.Expr], tuple[str, ...]] = {
     exp.RegexpFullMatch: ("regexp_full_match", "this", "expression"),
     exp.StrPosition: ("strpos", "this", "substr"),
     exp.Substring: ("substring", "this", "start", "length"),
+    exp.RegexpILike: ("~*", "this", "expression"),
+    exp.SimilarTo: ("regexp_full_match", "this", "expression"),
+    exp.BitwiseAnd: ("&", "this", "expression"),
+    exp.BitwiseOr: ("|", "this", "expression"),
+    exp.BitwiseNot: ("~", "this"),
+    exp.BitwiseLeftShift: ("<<", "this", "expression"),
+    exp.BitwiseRightShift: (">>", "this", "expression"),
     exp.If: ("if", "this", "true", "false"),
 }
-_TYPE_NAMES = {"INT": "INTEGER", "TEXT": "VARCHAR", "REAL": "FLOAT", "INT128": "HUGEINT"}
-_TYPE_NAMES |= dict.fromkeys(("TIMESTAMPTZ", "TIMESTAMP_S", "TIMESTAMP_MS"), "TIMESTAMP")
+_SPLITS = ("string_split", "str_split", "string_to_array", "split")
+_CONTAINS = ("list_contains", "array_contains", "list_has", "contains")
 
 
 class Scalars:
@@ -83,8 +90,15 @@ class Scalars:
             name, *keys = _FUNCTIONS[type(node)]
             return self._apply(name, [node.args[key] for key in keys if node.args.get(key)])
         match node:
-            case exp.Anonymous() if function_name(node) == "date_add":
-                return self._sum(*node.expressions, sign=1)
+            case exp.Anonymous(expressions=[time, added]) if function_name(node) == "date_add":
+                return self._sum(time, added, sign=1)
+            case exp.Anonymous(expressions=[zone, time]) if function_name(node) == "timezone":
+                return casts.at_time_zone(time, self.lower(time), self.lower(zone))
+            case exp.Anonymous(expressions=[listed, value]) if function_name(
+                node
+            ) in _CONTAINS and isinstance(listed.unnest(), exp.Array):
+                known = [n for n in listed.unnest().expressions if not isinstance(n, exp.Null)]
+                return call("in", *self._alike([value, *known])) if known else FALSE
             case exp.Anonymous():
                 return self._apply(function_name(node), node.expressions)
             case exp.Add() | exp.Sub():
@@ -106,7 +120,14 @@ class Scalars:
             case exp.Case():
                 return self._case(node)
             case exp.Cast():
-                return self._cast(node)
+                return casts.written(self.lower(node.this), to_sql(node.to))
+            case exp.AtTimeZone():
+                zone = self.lower(node.args["zone"])
+                return casts.at_time_zone(node.this, self.lower(node.this), zone)
+            case exp.Bracket(expressions=[index]):
+                return self._subscript(node.this, index)
+            case exp.Glob():
+                return glob(self.lower(node.this), self._text(node.expression))
             case exp.Like() | exp.ILike():
                 return self._like(node, "")
             case exp.Escape(this=exp.Like() | exp.ILike()):
@@ -121,6 +142,13 @@ class Scalars:
     def _apply(self, name: str, nodes: Sequence[exp.Expr]) -> Expr:
         if name in functions.SAME_TYPED:
             return functions.apply(name, self._alike(nodes))
+        if name in functions.INTERVALS or name in _SPLITS:
+            raise QueryRefused(
+                f"{name} has only one use on private rows.",
+                hint=f"Take one part, as in {name}(x, ',')[1]."
+                if name in _SPLITS
+                else f"Add it to a time, as in day + {name}(n).",
+            )
         if name == "if":
             return call("case", self.lower(nodes[0]), *self._alike(nodes[1:]))
         args = [self.lower(node) for node in nodes]
@@ -151,7 +179,11 @@ class Scalars:
     def _compare(self, name: str, left: exp.Expr, right: exp.Expr) -> Expr:
         if name == "=" and isinstance(right, exp.Any) and is_constant(right):
             return self._in(exp.In(this=left.copy(), field=right.this.copy()))
-        return call(name, *self._alike([left, right]))
+        if name == "<>" and function_name(right) == "all" and is_constant(right):
+            return call(
+                "not", self._in(exp.In(this=left.copy(), field=right.expressions[0].copy()))
+            )
+        return call(name, *casts.as_dates(self._alike([left, right])))
 
     def _in(self, node: exp.In) -> Expr:
         listed = node.expressions or [node.args.get("field")]
@@ -181,22 +213,16 @@ class Scalars:
             args += [test, result]
         return call("case", *args, last)
 
-    def _cast(self, node: exp.Cast) -> Expr:
-        name = to_sql(node.to)
-        name = "TEXT" if name.startswith("TEXT") else name
-        name = name.replace(")", ", 0)") if name.startswith("DECIMAL") and "," not in name else name
-        to = types.named(_TYPE_NAMES.get(name, name))
-        if to is None:
-            raise QueryRefused(
-                f"A cast to {name} is not allowed on private rows.",
-                hint="Cast to a signed integer, DECIMAL, DOUBLE, BOOLEAN, TEXT, DATE or TIMESTAMP.",
-            )
-        value = self.lower(node.this)
-        converted = cast(value, to)
-        # A cast that changes nothing still fixes the type that the analyst sees.
-        return (
-            Call("cast", (value,), to) if to.kind == "integer" and converted is value else converted
-        )
+    def _subscript(self, node: exp.Expr, index: exp.Expr) -> Expr:
+        if not isinstance(index, exp.Slice):
+            if function_name(node) in _SPLITS:
+                return self._apply("nth part", [*node.expressions, index])
+            return self._apply("array_extract", [node, index])
+        if index.args.get("step"):
+            raise _unsupported(index)
+        first = self.lower(index.this) if index.this else number(1)
+        last = self.lower(index.expression) if index.expression else number(-1)
+        return call("array_slice", self.lower(node), first, last)
 
     def _text(self, node: exp.Expr) -> str:
         value = self.lower(node)
@@ -238,8 +264,20 @@ class Scalars:
             is_interval = value.type.kind == "interval" and value.text
             return (Span.of(value), number(1)) if is_interval else None
         if isinstance(node, exp.Interval) and node.unit:
-            one = self._constants.evaluate(f"INTERVAL 1 {to_sql(node.unit)}")
-            return Span.of(one), self.lower(node.this)
+            one, times = (
+                self._constants.evaluate(f"INTERVAL 1 {to_sql(node.unit)}"),
+                self.lower(node.this),
+            )
+            # DuckDB drops a fraction of the longer units.
+            if times.type.kind in ("decimal", "float") and Span.of(one).microseconds not in (
+                10**3,
+                10**6,
+            ):
+                times = cast(call("trunc", times), types.INTEGERS["BIGINT"])
+            return Span.of(one), times
+        if unit := functions.INTERVALS.get(function_name(node)):
+            one = self._constants.evaluate(f"INTERVAL 1 {unit}")
+            return Span.of(one), self.lower(node.expressions[0])
         if isinstance(node, exp.Mul):
             for each, times in ((node.this, node.expression), (node.expression, node.this)):
                 if is_constant(each) and (found := self._interval(each)):
@@ -256,6 +294,11 @@ def _unsupported(node: exp.Expr) -> QueryRefused:
         return QueryRefused(
             "A window over private rows would mix different people's values without noise.",
             hint="Aggregate first, and put the window on the result, as in SUM(COUNT(*)) OVER ().",
+        )
+    if isinstance(node, exp.Collate):
+        return QueryRefused(
+            "COLLATE is not allowed on private rows.",
+            hint="Compare lower(x) or strip_accents(x) instead, or use ILIKE.",
         )
     if node.find(exp.Query):
         return QueryRefused(

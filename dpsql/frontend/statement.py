@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sqlglot import ParseError, TokenError, TokenType, exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from dpsql.errors import QueryRefused, point_at
 from dpsql.frontend.parameters import Parameters, fill_in
+from dpsql.frontend.precedence import mend, misread, with_literals_enclosed
 from dpsql.syntax import DIALECT, Parser
 
 MAX_LENGTH = 1_000_000
@@ -61,12 +62,19 @@ def parse(sql: str, parameters: Parameters | None) -> Statement:
         raise QueryRefused("The query is empty.", hint="Write a SELECT statement.")
     _check_shape(sql, tokens)
     try:
-        (tree,) = Parser(dialect=DIALECT).parse(tokens, sql)
+        (tree,) = Parser(dialect=DIALECT).parse(with_literals_enclosed(tokens), sql)
     except ParseError as error:
         raise _syntax_error(sql, tokens, error) from None
     if not isinstance(tree, exp.Query | exp.Values):
         raise _not_a_select(sql, tokens[0])
-    return Statement(sql, tree)
+    statement = Statement(sql, tree)
+    for node in reversed(list(tree.bfs())):
+        if misread(node):
+            raise statement.refusal(
+                node, "The order of these operators is unclear.", "Add parentheses."
+            )
+        mend(node)
+    return statement
 
 
 def _tokens(sql: str) -> list[Token]:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from dpsql.dialects.duckdb import sql
 from dpsql.errors import QueryRefused
 from dpsql.frontend.facts import EMPTY, Facts, spacing
-from dpsql.frontend.ranges import may_be_null, range_of
+from dpsql.frontend.ranges import for_grid, may_be_null, range_of
 from dpsql.plan import types
 from dpsql.plan.expr import Expr, columns, number
 from dpsql.plan.functions import call, cast
@@ -105,7 +105,9 @@ def _statistic(
         shift = Decimal(f"{offset / step}e-{argument.type.scale}") if step else float(offset)
         argument, low, high = call("-", argument, number(shift)), low - offset, high - offset
         on_grid = bool(step) and high <= limit * step
-    if not on_grid:
+    if on_grid:
+        argument = for_grid(argument, facts)
+    else:
         argument = cast(argument, types.DOUBLE)
         step = Fraction(2) ** max(math.frexp(max(-low, high))[1], -300) / limit
     clip = first, last = math.floor(low / step), math.ceil(high / step)

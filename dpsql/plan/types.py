@@ -8,7 +8,16 @@ from typing import Literal
 from dpsql.errors import QueryRefused
 
 Kind = Literal[
-    "null", "boolean", "integer", "decimal", "float", "text", "date", "timestamp", "interval"
+    "null",
+    "boolean",
+    "integer",
+    "decimal",
+    "float",
+    "text",
+    "date",
+    "timestamp",
+    "time",
+    "interval",
 ]
 
 MAX_EXACT = 10**38 - 1
@@ -27,6 +36,11 @@ class Type:
     @property
     def is_exact(self) -> bool:
         return self.kind in ("integer", "decimal")
+
+    @property
+    def is_wide(self) -> bool:
+        """Return whether this is an exact number that takes 128 bits."""
+        return self.name == "HUGEINT" or bool(re.match(r"DECIMAL\((19|[23]\d),", self.name))
 
     @property
     def is_number(self) -> bool:
@@ -48,6 +62,7 @@ DOUBLE = Type("float", "DOUBLE")
 TEXT = Type("text", "VARCHAR", NOMINAL_LENGTH)
 DATE = Type("date", "DATE")
 TIMESTAMP = Type("timestamp", "TIMESTAMP")
+TIME = Type("time", "TIME")  # of day; no column has it
 INTERVAL = Type("interval", "INTERVAL")
 _BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 INTEGERS = {
@@ -85,8 +100,13 @@ def exact(limit: int, scale: int, like: Sequence[Type]) -> Type:
 
 
 def text(length: int, like: Sequence[Type] = ()) -> Type:
-    collation = frozenset[str]().union(*(t.collation for t in like))
-    return replace(TEXT, limit=length, collation=collation)
+    collations = {t.collation for t in like if t.collation}
+    if len(collations) > 1:
+        raise QueryRefused(
+            "Text columns with different collations cannot be mixed.",
+            hint="Compare each with a constant instead.",
+        )
+    return replace(TEXT, limit=length, collation=frozenset[str]().union(*collations))
 
 
 def common(types: Sequence[Type]) -> Type:

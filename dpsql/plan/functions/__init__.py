@@ -4,7 +4,7 @@
 its own. An engine's dialect then spells each function so that no row can make it fail.
 """
 
-from dpsql.errors import QueryRefused, suggest
+from dpsql.errors import QueryRefused
 from dpsql.plan.expr import Call, Expr
 from dpsql.plan.functions import dates, logic, numbers, text
 from dpsql.plan.functions.signature import Rule, cast
@@ -18,8 +18,7 @@ def call(name: str, *args: Expr) -> Call:
     if name not in RULES:
         raise QueryRefused(
             f"The function {name} is not allowed on private rows.",
-            hint=suggest(name, RULES)
-            or "The SQL reference lists those that are. Any function may be applied to an "
+            hint="The SQL reference lists those that are. Any function may be applied to an "
             "aggregate's result.",
         )
     return RULES[name](name, args)

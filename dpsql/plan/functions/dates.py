@@ -2,13 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from dpsql.errors import QueryRefused, suggest
 from dpsql.plan import types
 from dpsql.plan.expr import Call, Constant, Expr, string
 from dpsql.plan.functions import signature as parameter
-from dpsql.plan.functions.signature import Parameter, Rule, constant, signature, small, text_of
+from dpsql.plan.functions.signature import (
+    Parameter,
+    Rule,
+    constant,
+    signature,
+    small,
+    text_of,
+    unify,
+)
 from dpsql.plan.types import DATE, INTERVAL, TIMESTAMP, Type
 
 DAY = 86_400
@@ -25,9 +34,13 @@ UNIT_SECONDS = {
     "decade": 3653 * DAY,
     "century": 36525 * DAY,
 }
-PARTS = (*UNIT_SECONDS, "dow", "isodow", "doy", "isoyear", "yearweek", "epoch")
+FINE_UNITS = {"millisecond": Fraction(1, 10**3), "microsecond": Fraction(1, 10**6)}
+PARTS = (*FINE_UNITS, *UNIT_SECONDS, "dow", "isodow", "doy", "isoyear", "yearweek", "epoch")
 _INTERVAL_PARTS = ("second", "minute", "hour", "day", "month", "year", "epoch")
-_SPELLINGS = {unit + "s": unit for unit in UNIT_SECONDS} | {
+_SPELLINGS = {unit + "s": unit for unit in (*FINE_UNITS, *UNIT_SECONDS)} | {
+    **dict.fromkeys(("ms", "msec"), "millisecond"),
+    **dict.fromkeys(("us", "usec"), "microsecond"),
+    "centuries": "century",
     **dict.fromkeys(("dayofweek", "weekday"), "dow"),
     **dict.fromkeys(("dayofmonth", "d"), "day"),
     **dict.fromkeys(("y", "yr", "yrs"), "year"),
@@ -120,15 +133,30 @@ def _part(name: str, args: Sequence[Expr]) -> Call:
     return signature(_unit(PARTS), _time, returns=result)(name, args)
 
 
+def _difference(unit: Expr, *_: Expr) -> Type:
+    return _MICROSECONDS if text_of(unit) in FINE_UNITS else _COUNT
+
+
+def _bucket(name: str, args: Sequence[Expr]) -> Call:
+    """Take a width, a time and, if it is not the default, the start of one bucket."""
+    times = unify(args[1:])[0] if all(arg.type.is_time for arg in args[1:]) else args[1:]
+    rule = signature(
+        constant(_bucket_width), _time, _time, returns=lambda _, time, *__: time.type, optional=1
+    )
+    return rule(name, [*args[:1], *times])
+
+
 _timestamp = parameter.accepts(TIMESTAMP, "date")
 _date = parameter.accepts(DATE)
 _COUNT = types.integer(2**44)  # more than the seconds between any two times that are accepted
-_step = _unit(tuple(UNIT_SECONDS))
+_MICROSECONDS = types.integer(2**62)
+_step = _unit((*FINE_UNITS, *UNIT_SECONDS))
+_zone = constant(parameter.string)
 
 RULES: dict[str, Rule] = {
     "date_part": _part,
     "date_trunc": signature(_step, _time, returns=TIMESTAMP),
-    **dict.fromkeys(("date_diff", "date_sub"), signature(_step, _time, _time, returns=_COUNT)),
+    **dict.fromkeys(("date_diff", "date_sub"), signature(_step, _time, _time, returns=_difference)),
     **dict.fromkeys(("dayname", "monthname"), signature(_time, returns=types.text(9))),
     **dict.fromkeys(("age", "time between"), signature(_timestamp, _timestamp, returns=INTERVAL)),
     "days between": signature(_date, _date, returns=_COUNT),
@@ -136,8 +164,13 @@ RULES: dict[str, Rule] = {
     "add interval": signature(_time, constant(_interval), small, returns=TIMESTAMP),
     "last_day": signature(_time, returns=DATE),
     "make_date": signature(small, small, small, returns=DATE),
-    "time_bucket": signature(constant(_bucket_width), _time, returns=lambda _, time: time.type),
+    "time_bucket": _bucket,
     "strftime": signature(_time, constant(_format), returns=types.TEXT),
     "strptime": signature(parameter.string, constant(_format), returns=TIMESTAMP),
+    **dict.fromkeys(("epoch_ms", "epoch_us"), signature(_timestamp, returns=_MICROSECONDS)),
+    **dict.fromkeys(("to zone", "from zone"), signature(_zone, _timestamp, returns=TIMESTAMP)),
+    "zoned text": signature(parameter.string, returns=TIMESTAMP),
+    "finite time": signature(_time, returns=types.BOOLEAN),
+    "make_timestamp": signature(parameter.accepts(types.INTEGERS["BIGINT"]), returns=TIMESTAMP),
     "to_timestamp": signature(parameter.double, returns=TIMESTAMP),
 }

@@ -23,15 +23,26 @@ def cast(expr: Expr, to: Type) -> Expr:
         return Constant(None, to)
     kinds = {source.kind, to.kind}
     if "interval" in kinds or not (
-        "text" in kinds or kinds <= _ARITHMETIC or kinds <= {"date", "timestamp"}
+        "text" in kinds
+        or kinds <= _ARITHMETIC
+        or kinds <= {"date", "timestamp"}
+        or (source.kind, to.kind) == ("timestamp", "time")
     ):
         raise QueryRefused(
             f"A private {source.kind} value cannot be converted to {to.name}.",
             hint="Use a function such as epoch or date_diff to get a number from a time.",
         )
-    if isinstance(expr, Constant) and source.kind == "integer" and to.is_number:
+    if isinstance(expr, Constant) and _same_digits(source, to):
         return Constant(expr.text, to)
     return Call("cast", (expr,), to)
+
+
+def _same_digits(source: Type, to: Type) -> bool:
+    """Return whether a number converts just as its text does."""
+    if source.kind == "decimal":
+        widens = to.kind == "decimal" and to.scale >= source.scale
+        return widens or (to == types.DOUBLE and source.limit < 2**53 and source.scale < 18)
+    return source.kind == "integer" and to.is_number
 
 
 def unify(args: Sequence[Expr]) -> tuple[tuple[Expr, ...], Type]:
@@ -80,6 +91,7 @@ def signature(
         converted = tuple(c for p, arg in zip(parameters, args, strict=False) if (c := p(arg)))
         if len(converted) != len(args) or len(args) < len(parameters) - optional:
             raise mismatch(name, args)
+        types.text(0, [arg.type for arg in converted])  # refuses a mix of collations
         return Call(name, converted, returns if isinstance(returns, Type) else returns(*converted))
 
     return rule

@@ -1,4 +1,4 @@
-"""Functions of text. None can be made slow, or long, by the choice of its arguments."""
+"""Functions of text. Each result's type bounds its length, and `effort` bounds the work."""
 
 import math
 import re
@@ -27,7 +27,18 @@ def _concat(name: str, args: Sequence[Expr]) -> Call:
 
 def _replaced(value: Expr, old: Expr, new: Expr) -> Type:
     growth = max(len(text_of(new)) / max(len(text_of(old)), 1), 1)
-    return types.text(math.ceil(value.type.limit * growth), [value.type])
+    # In a chain, growth compounds only where one replacement can match what another put in.
+    start = value
+    while isinstance(start, Call) and start.name == "replace":
+        if set(text_of(start.args[2])) & set(text_of(old)):
+            start = value
+            break
+        start = start.args[0]
+    return types.text(max(math.ceil(start.type.limit * growth), value.type.limit), [value.type])
+
+
+def _repeated(value: Expr, times: Expr) -> Type:
+    return types.text(max(value.type.limit, 1) * abs(int(text_of(times))), [value.type])
 
 
 def _padded(value: Expr, width: Expr, padding: Expr) -> Type:
@@ -39,15 +50,14 @@ def _padded(value: Expr, width: Expr, padding: Expr) -> Type:
 def _pattern(arg: Expr) -> Expr | None:
     """Check a regular expression. The engine's are RE2, which takes linear time."""
     pattern = text_of(arg)
-    repeated = len(pattern) * max(map(int, re.findall(r"[{,](\d+)(?=[,}])", pattern)), default=1)
-    nested = re.search(r"\}.*\)\{", pattern, re.DOTALL) and re.search(r"[{,]\d\d", pattern)
-    if len(pattern) > MAX_PATTERN_LENGTH or repeated > MAX_PATTERN_LENGTH * 10 or nested:
+    if len(pattern) > MAX_PATTERN_LENGTH:
+        raise _too_long()
+    # \C can split a character, and \Q would hide the pattern's structure from `effort`.
+    if odd := {"C", "Q"}.intersection(re.findall(r"\\(.)", pattern, re.DOTALL)):
         raise QueryRefused(
-            f"The pattern is longer than {MAX_PATTERN_LENGTH:,} characters, or repeats too much.",
-            hint="Shorten it, or use + and * instead of large counts.",
+            f"\\{min(odd)} is not allowed in a pattern on private rows.",
+            hint="Use . for any character, and a backslash before each special one.",
         )
-    if "C" in re.findall(r"\\(.)", pattern):
-        raise QueryRefused(r"\C can split a character.", hint="Use . instead.")
     return string(arg)
 
 
@@ -59,13 +69,19 @@ def _regexp_replaced(value: Expr, _: Expr, new: Expr, options: Expr | None = Non
 
 def _like(arg: Expr) -> Expr | None:
     """Accept only patterns that need no backtracking. The others go as regular expressions."""
-    simple = "_" not in text_of(arg) and len(text_of(arg)) <= MAX_PATTERN_LENGTH
-    return string(arg) if simple else None
+    return None if "_" in text_of(arg) else _needle(arg)
 
 
 def _needle(arg: Expr) -> Expr | None:
-    long = isinstance(arg, Constant) and arg.type.limit > MAX_PATTERN_LENGTH
-    return None if long else string(arg)
+    if isinstance(arg, Constant) and arg.type.limit > MAX_PATTERN_LENGTH:
+        raise _too_long()
+    return string(arg)
+
+
+def _too_long() -> QueryRefused:
+    return QueryRefused(
+        f"The pattern is longer than {MAX_PATTERN_LENGTH:,} characters.", hint="Shorten it."
+    )
 
 
 _text, _regexp, _number = constant(string), constant(_pattern), constant(small)
@@ -73,17 +89,21 @@ _text, _regexp, _number = constant(string), constant(_pattern), constant(small)
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("||", "concat"), _concat),
     **dict.fromkeys(
-        ("lower", "upper", "reverse", "strip_accents"), signature(string, returns=_no_longer)
+        ("lower", "upper", "reverse", "strip_accents", "nfc_normalize"),
+        signature(string, returns=_no_longer),
     ),
     **dict.fromkeys(
         ("trim", "ltrim", "rtrim"), signature(string, _needle, returns=_no_longer, optional=1)
     ),
-    **dict.fromkeys(("left", "right"), signature(string, small, returns=_no_longer)),
+    **dict.fromkeys(
+        ("left", "right", "array_extract"), signature(string, small, returns=_no_longer)
+    ),
     **dict.fromkeys(("lpad", "rpad"), signature(string, _number, _text, returns=_padded)),
     **dict.fromkeys(
         ("contains", "starts_with", "ends_with"), signature(string, _needle, returns=BOOLEAN)
     ),
-    **dict.fromkeys(("length", "strlen", "ascii"), signature(string, returns=_POSITION)),
+    **dict.fromkeys(("length", "strlen"), signature(string, returns=_POSITION)),
+    **dict.fromkeys(("ascii", "unicode"), signature(string, returns=types.INTEGERS["INTEGER"])),
     **dict.fromkeys(
         ("regexp_matches", "regexp_full_match"),
         signature(string, _regexp, _text, returns=BOOLEAN, optional=1),
@@ -92,7 +112,12 @@ RULES: dict[str, Rule] = {
     "strpos": signature(string, _needle, returns=_POSITION),
     "split_part": signature(string, _needle, small, returns=_no_longer),
     "replace": signature(string, _text, _text, returns=_replaced),
-    "md5": signature(string, returns=types.text(32)),
+    "array_slice": signature(string, small, small, returns=_no_longer),
+    "nth part": signature(string, _needle, small, returns=_no_longer),
+    "translate": signature(string, _text, _text, returns=_no_longer),
+    "repeat": signature(string, _number, returns=_repeated),
+    "sha256": signature(string, returns=lambda value: types.text(64, [value.type])),
+    "md5": signature(string, returns=lambda value: types.text(32, [value.type])),
     "like": signature(string, constant(_like), returns=BOOLEAN),
     "regexp_extract": signature(string, _regexp, _number, _text, returns=_no_longer, optional=2),
     "regexp_replace": signature(
