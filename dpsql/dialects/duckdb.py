@@ -26,7 +26,7 @@ from dpsql.plan.functions.narrowing import Limits, likely_limits, narrowed
 from dpsql.plan.functions.signature import text_of
 from dpsql.plan.types import MAX_EXACT, Type
 
-__all__ = ["grid_sql", "identifier", "is_native_key", "key_sql", "quote", "sql"]
+__all__ = ["identifier", "quote"]  # which live beside the literals
 
 MAX_SQL_LENGTH = 4_000_000
 
@@ -69,29 +69,38 @@ def is_native_key(of: Type) -> bool:
 
 
 def grid_sql(value: Column, step: Fraction, low: int, high: int) -> str:
-    """Return `value` in whole steps, as a BIGINT from `low` to `high`. NaN becomes NULL.
+    """Return `value` in whole steps, as a BIGINT from `low` to `high`. NaN becomes NULL."""
+    return steps_sql(clip_sql(value, step, low, high), value.type, step, max(-low, high))
 
-    This is a CASE because least and greatest would turn NULL into a bound.
-    """
-    x, scale = sql(value), value.type.scale
-    if value.type.is_exact and step == Fraction(1, 10**scale):
-        lower, upper = (f"{Decimal(f'{end}e-{scale}'):f}" for end in (low, high))
-        clipped = (
-            f"CASE WHEN {x} < {lower} THEN {lower} WHEN {x} > {upper} THEN {upper} ELSE {x} END"
-        )
-        if scale:
-            to = types.decimal(max(-low, high, 1) * 10**scale, scale)
-            clipped = f"CAST({clipped} AS {to.name}) * {10**scale}"
+
+def is_on_grid(of: Type, step: Fraction) -> bool:
+    return of.is_exact and step == Fraction(1, 10**of.scale)
+
+
+def clip_sql(value: Column, step: Fraction, low: int, high: int) -> str:
+    """Clip with a CASE, because least and greatest would turn NULL into a bound."""
+    if is_on_grid(value.type, step):
+        x = sql(value)
+        lower, upper = (f"{Decimal(f'{end}e-{value.type.scale}'):f}" for end in (low, high))
+        return f"CASE WHEN {x} < {lower} THEN {lower} WHEN {x} > {upper} THEN {upper} ELSE {x} END"
+    x = sql(cast(value, types.DOUBLE))
+    lower, upper = (f"{float(end * step):.17e}" for end in (low, high))
+    top = f"CASE WHEN NOT isnan({x}) THEN {upper} END"  # NaN compares above everything
+    return f"CASE WHEN {x} > {upper} THEN {top} WHEN {x} < {lower} THEN {lower} ELSE {x} END"
+
+
+def steps_sql(clipped: str, of: Type, step: Fraction, most: int) -> str:
+    """Return a value that is within `most` steps of 0 as a number of steps."""
+    if is_on_grid(of, step):
+        if of.scale:
+            to = types.decimal(max(most, 1) * 10**of.scale, of.scale)
+            clipped = f"CAST({clipped} AS {to.name}) * {10**of.scale}"
         return f"CAST({clipped} AS BIGINT)"
     # A power of two scales a float exactly, so rounding what lies between the bounds cannot
     # pass them.
     if step.numerator.bit_count() * step.denominator.bit_count() != 1:
         raise ValueError("The step of a float's grid is a power of two.")
-    x = sql(cast(value, types.DOUBLE))
-    lower, upper, per_step = (f"{float(end):.17e}" for end in (low * step, high * step, 1 / step))
-    top = f"CASE WHEN NOT isnan({x}) THEN {upper} END"  # NaN compares above everything
-    clipped = f"CASE WHEN {x} > {upper} THEN {top} WHEN {x} < {lower} THEN {lower} ELSE {x} END"
-    return f"CAST({clipped} * {per_step} AS BIGINT)"
+    return f"CAST({clipped} * {float(1 / step):.17e} AS BIGINT)"
 
 
 def _as(value: str, source: Type, to: Type) -> str:

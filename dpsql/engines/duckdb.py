@@ -17,11 +17,12 @@ from dpsql.engines import ExactGroups
 from dpsql.engines.duckdb_census import Census
 from dpsql.engines.duckdb_public import DuckDBPublic, send_frozen
 from dpsql.engines.duckdb_relations import Writer
-from dpsql.engines.duckdb_sql import plain_sql, weighted_sql
+from dpsql.engines.duckdb_sql import Known, plain_sql, weighted_sql
 from dpsql.engines.duckdb_tables import DATABASE, create_view, describe, view_sql
 from dpsql.errors import DataError, QueryRefused
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Call, string, walk
+from dpsql.plan.functions.effort import check_effort
 from dpsql.plan.measurement import Measurement
 from dpsql.plan.relations import Relation
 from dpsql.privacy.cells import Sums
@@ -58,12 +59,15 @@ class DuckDBFile:
         return self._general_sql(measurement)
 
     def _write(self, measurement: Measurement) -> str:
-        write = weighted_sql if measurement.weighted else plain_sql
-        return write(measurement, self.catalog.with_person(measurement.source), self._writer)
+        rows = self.catalog.with_person(measurement.source)
+        if measurement.weighted:
+            return weighted_sql(measurement, rows, self._writer)
+        return plain_sql(measurement, rows, self._writer, Known())
 
     def check(self, measurement: Measurement) -> None:
         # A bad pattern or replacement fails only once a row reaches it, so try each on a constant.
         steps: list[Measurement | Relation] = [measurement, *measurement.source.walk()]
+        check_effort(*(expr for step in steps for expr in step.expressions))
         trials = {
             sql(replace(node, args=(string("a"), *node.args[1:])))
             for step in steps

@@ -8,16 +8,21 @@ only while the data cannot change, which is so for the tables of a file that is 
 
 import threading
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
 
 import duckdb
 
 from dpsql.dialects.duckdb import sql
+from dpsql.engines.bounded import Bounds
 from dpsql.engines.duckdb_relations import Writer, select
-from dpsql.engines.duckdb_sql import corrected_sql, plain_sql
+from dpsql.engines.duckdb_sql import Known, corrected_sql, plain_sql
 from dpsql.engines.duckdb_tables import DATABASE
 from dpsql.plan.catalog import Catalog
+from dpsql.plan.expr import Column, columns
 from dpsql.plan.measurement import GRAIN, Measurement
-from dpsql.plan.relations import Scan
+from dpsql.plan.relations import Project, Scan
 
 # Where the heavy people hold more of a table than this, copying their rows does not pay.
 _MOST_HEAVY_ROWS = 1_000_000
@@ -35,6 +40,7 @@ class Census:
         self._catalog, self._writer = catalog, writer
         self._lock = threading.Lock()
         self._stored: set[str] | None = None
+        self._ends: dict[Column, tuple[Any, ...]] = {}
         self._counts: dict[str, _Count] = {}
         self._copies: dict[tuple[str, tuple[str, ...]], str] = {}
 
@@ -43,29 +49,71 @@ class Census:
     ) -> tuple[str, int] | None:
         """Return faster SQL for the sums and what to multiply them by, where there is such."""
         source, ownership = measurement.source, measurement.source.ownership
-        if not ownership.anchors or not ownership.cap or ownership.cap > measurement.cap:
-            return None
-        if ownership.person and not measurement.weighted:
+        if not ownership.cap or ownership.cap > measurement.cap:
             return None
         owned = self._catalog.with_person(source)
         scans = {node.table: node for node in owned.walk() if isinstance(node, Scan)}
         with self._lock:
             if not self._tables(cursor).issuperset(scans):
                 return None  # a view can give other rows each time
-            private = [table for table, scan in scans.items() if scan.ownership.private]
-            linked = [] if ownership.person else private
-            if any(self._count(cursor, table).ownerless for table in linked):
-                source = owned
-            counts = [self._count(cursor, table) for table in sorted(ownership.basis)]
-            heavy = tuple(count.people for count in counts if count.their_rows)
-            if not (heavy and measurement.weighted):
-                full = GRAIN if measurement.weighted else 1
-                return plain_sql(measurement, source, self._writer), full
+            private = [table for table, scan in scans.items() if scan.ownership.anchors]
+            # Where the person is at hand, looking for rows with none pays only beside the count.
+            looked = not ownership.person or ownership.basis.issuperset(private)
+            all_owned = looked and not any(self._count(cursor, t).ownerless for t in private)
+            source = source if all_owned else owned
+            basis = sorted(ownership.basis) if measurement.weighted else []
+            counts = [self._count(cursor, table) for table in basis]
             if sum(count.their_rows for count in counts) > _MOST_HEAVY_ROWS:
                 return None
+            known = Known(self._bounds(cursor, measurement), all_owned)
+            if not (heavy := tuple(count.people for count in counts if count.their_rows)):
+                full = GRAIN if measurement.weighted else 1
+                return plain_sql(measurement, source, self._writer, known), full
             copies = {table: self._copy(cursor, table, heavy) for table in private}
         theirs = replace(self._writer, tables={**self._writer.tables, **copies})
-        return corrected_sql(measurement, source, self._writer, (owned, theirs)), 1
+        return corrected_sql(measurement, source, self._writer, known, (owned, theirs)), 1
+
+    def _bounds(self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement) -> Bounds:
+        """Return the declared bounds of the stored columns that are read and that keep them."""
+        steps = list(measurement.source.walk())
+        # A column that some step defines is not a stored one, whatever its name.
+        defined = {
+            column
+            for step in steps
+            if not isinstance(step, Scan)
+            for column in step.columns
+            if all(column not in each.columns for each in step.inputs)
+        }
+        defined |= {
+            c for step in steps if isinstance(step, Project) for c, e in step.outputs if c != e
+        }
+        read, found = set(columns(*measurement.expressions)) - defined, {}
+        for scan in (step for step in steps if isinstance(step, Scan)):
+            declared = self._catalog.tables[scan.table].columns.values()
+            for column, said in zip(scan.columns, declared, strict=True):
+                low, high = said.lower, said.upper
+                if (
+                    column in read
+                    and isinstance(low, int | Decimal)
+                    and isinstance(high, int | Decimal)
+                ):
+                    ends = self._extremes(cursor, scan.table, column)
+                    # A float's bound is met by the nearest float, and NaN meets neither.
+                    given = [
+                        float(end) if column.type.kind == "float" else end for end in (low, high)
+                    ]
+                    if None not in ends and given[0] <= ends[0] <= ends[1] <= given[1]:
+                        found[column] = Fraction(given[0]), Fraction(given[1])
+        return found
+
+    def _extremes(
+        self, cursor: duckdb.DuckDBPyConnection, table: str, column: Column
+    ) -> tuple[Any, ...]:
+        if column not in self._ends:
+            ends = f"min({sql(column)}), max({sql(column)})"
+            query = f"SELECT {ends} FROM {self._writer.tables[table]}"
+            self._ends[column] = cursor.execute(query).fetchall()[0]
+        return self._ends[column]
 
     def _tables(self, cursor: duckdb.DuckDBPyConnection) -> set[str]:
         if self._stored is None:

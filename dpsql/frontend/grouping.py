@@ -42,7 +42,7 @@ def grouping_sets(
                     [parts[:size]] if isinstance(node, exp.Rollup) else combinations(parts, size)
                 )
             ]
-        if node.is_int:
+        if node.is_int and 0 < int(node.to_py()) <= len(items):
             node = items[int(node.name) - 1]
         keys.setdefault(lowered := scalars.lower(node), node)
         _check_count(1, len(keys))

@@ -24,9 +24,9 @@ MAX_CELLS = 10_000_000  # over all public groups
 # Weights are whole multiples of 1 / GRAIN, rounded down, so that weighted sums stay exact.
 GRAIN = 2**16
 # The largest size of a value on its grid: floats must be exact, and squares must fit 64 bits
-# with room to spare, since a 128-bit sum that often carries is slow.
-GRID_LIMIT = {Kind.VARIANCE: 2**28, Kind.MEAN: 2**44, Kind.SIGNED_SUM: 2**44}
-GRID_LIMIT |= {Kind.COVARIANCE: 2**28, Kind.TREE: 2**20}
+# with room to spare, since DuckDB adds larger ones a third more slowly.
+GRID_LIMIT = {Kind.VARIANCE: 2**26, Kind.MEAN: 2**44, Kind.SIGNED_SUM: 2**44}
+GRID_LIMIT |= {Kind.COVARIANCE: 2**26, Kind.TREE: 2**20}
 
 # A key as it leaves the engine: a boolean, a 64-bit integer, or any other value as text.
 KeyValue = bool | int | str | None
