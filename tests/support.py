@@ -165,3 +165,14 @@ def before_noise(session: dpsql.Session, measurement) -> BeforeNoise:
         measurement.cost.epsilon,
         mechanism.cap,
     )
+
+
+def recorded(session: dpsql.Session, sql: str, **options) -> tuple[dpsql.Result, list]:
+    """Answer a query with new noise, and return the measurements that the engine really ran."""
+    engine, ran = session._curator._engine, []
+    run = engine.run
+    engine.run = lambda measurement: ran.append(measurement) or run(measurement)
+    try:
+        return session.query(sql, fresh=True, **options), ran
+    finally:
+        del engine.run

@@ -71,13 +71,14 @@ class Block:
             assert join is not None
             kind = _KINDS.get(join.side or join.kind, "inner")
             on = and_parts(join.args.get("on"))
-            if kind == "inner":
-                later += [node for node in on if node.find(exp.Query)]
-                pool.append(source)
-                pending += [*using, *self._conditions([n for n in on if not n.find(exp.Query)])]
-                continue
-            # WHERE may be applied early to the side that this join and all later ones preserve.
+            # A condition may move between here and WHERE if no join from here on pads these rows.
             early = not any(j and j.side in ("RIGHT", "FULL") for _, j, _ in steps[i:])
+            if kind == "inner":
+                moved = [node for node in on if early and node.find(exp.Query)]
+                later += moved
+                pool.append(source)
+                pending += [*using, *self._conditions([node for node in on if node not in moved])]
+                continue
             available = [*pending, *(where if early else ())]
             left = Source(joins.connect(self.context, pool, available), pool[0].node)
             where = [c for c in where if not early or c in available]
@@ -136,7 +137,12 @@ class Block:
         """Return the private rows that the SELECT gives, after QUALIFY and DISTINCT."""
         items = self.select.expressions
         values = [self.lower(item) for item in items]
-        self.restrict(and_parts(self.select.args.get("qualify")))
+        qualify = self.select.args.get("qualify")
+        # Every window sees the rows as they are before any part of QUALIFY has been applied.
+        for node in own_nodes(qualify) if qualify else ():
+            if isinstance(node, exp.Window):
+                self.lower(node)
+        self.restrict(and_parts(qualify))
         distinct = self.select.args.get("distinct")
         if distinct and distinct.args.get("on"):
             self._keep_first([self.term(node) for node in distinct.args["on"].expressions])

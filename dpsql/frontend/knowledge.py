@@ -154,7 +154,9 @@ def with_columns(
 
 def materialised(context: Context, rows: Rows, exprs: Sequence[Expr]) -> tuple[Rows, list[Column]]:
     """Return the rows with a column for each expression, and those columns."""
-    made = [e if isinstance(e, Column) else column_for("value", e.type, e) for e in exprs]
+    # A column made further in may since have been padded with NULLs, and cannot be used again.
+    step = rows.relation.nodes
+    made = [e if isinstance(e, Column) else column_for("value", e.type, e, step) for e in exprs]
     new = {c: e for c, e in zip(made, exprs, strict=True) if c not in rows.relation.columns}
     if not new:
         return rows, made

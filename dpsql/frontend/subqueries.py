@@ -1,7 +1,7 @@
 """Subqueries in expressions on private rows. Each becomes a join, a look-up or a constant."""
 
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sqlglot import exp
 
@@ -13,13 +13,13 @@ from dpsql.frontend.context import Context, Scope
 from dpsql.frontend.correlation import by_outer_rows
 from dpsql.frontend.grouping import grouping_sets
 from dpsql.frontend.joins import Source
-from dpsql.frontend.knowledge import with_columns
-from dpsql.frontend.rows import Rows, all_of
+from dpsql.frontend.knowledge import column_for, with_columns
+from dpsql.frontend.rows import Rows, all_of, substituted
 from dpsql.plan.expr import FALSE, NULL, TRUE, Column, Constant, Expr, columns
-from dpsql.plan.functions import call
-from dpsql.plan.ownership import JoinKind
+from dpsql.plan.functions import call, cast
 from dpsql.plan.reductions import Reduction
-from dpsql.plan.relations import Lookup
+from dpsql.plan.relations import Lookup, extended
+from dpsql.plan.types import TEXT
 from dpsql.syntax import is_grouped, to_sql
 
 
@@ -27,6 +27,16 @@ class Compiler(Protocol):
     def relation(self, node: exp.Expr, scope: Scope) -> Rows | None: ...
     def public(self, node: exp.Expr, scope: Scope) -> None: ...
     def correlated(self, select: exp.Select, outer: Block) -> Block: ...
+
+
+class _Matching(NamedTuple):
+    """The rows of an EXISTS or IN, and how the outer rows meet them."""
+
+    source: Source
+    equal: list[Expr]  # what makes the test true
+    maybe: list[Expr]  # what makes it true or NULL
+    unknown: Expr  # of an outer row: whether the test is NULL where nothing matches
+    frozen: bool
 
 
 class Subqueries:
@@ -46,13 +56,15 @@ class Subqueries:
         if not parts or (not parts[0] and not self._is_correlated(block, parts[1])):
             return False
         subjects = [block.lower(subject) for subject in parts[0]]
-        source, conditions, has_null = self._matching(block, subjects, parts[1])
-        # Distinct public rows are joined outright, so that their values can list the groups.
-        kind: JoinKind = "anti" if negated else "semi" if has_null is None else "inner"
-        block.rows = joins.join(self._context, block.rows, source, conditions, kind)
-        if negated and subjects:
-            known = [FALSE] if has_null else [call("not", call("is null", s)) for s in subjects]
-            block.rows = joins.restricted(block.rows, known)
+        source, equal, maybe, unknown, frozen = self._matching(block, subjects, parts[1])
+        rows, context = block.rows, self._context
+        if negated:
+            known = [] if unknown == FALSE else [call("not", unknown)]
+            block.rows = joins.restricted(joins.join(context, rows, source, maybe, "anti"), known)
+        else:
+            # Public rows that match once are joined outright, so that they can list the groups.
+            once = frozen and joins.matches(context, rows, source.rows, all_of(equal)) == 1
+            block.rows = joins.join(context, rows, source, equal, "inner" if once else "semi")
         return True
 
     def value(self, block: Block, node: exp.Expr) -> Expr:
@@ -62,11 +74,14 @@ class Subqueries:
         if nodes is None:
             return self._scalar(block, query)
         subjects = [block.lower(subject) for subject in nodes]
-        source, conditions, has_null = self._matching(block, subjects, query)
-        (found,) = self._look_up(block, source, conditions, [Reduction("exists")])
+        source, equal, maybe, unknown, _ = self._matching(block, subjects, query)
+        (found,) = self._look_up(block, source, equal, [Reduction("exists")])
         if not subjects:
             return found
-        unknown = TRUE if has_null else call("or", *(call("is null", s) for s in subjects))
+        if maybe != equal:
+            unknown = call(
+                "or", unknown, *self._look_up(block, source, maybe, [Reduction("exists")])
+            )
         return call("case", found, TRUE, unknown, NULL, FALSE)
 
     def _is_correlated(self, block: Block, query: exp.Expr) -> bool:
@@ -78,12 +93,8 @@ class Subqueries:
         _, frozen = self._context.freeze(exp.Select(expressions=[value]), block.scope)
         return Constant(frozen.values[0][0], frozen.header[0].type)
 
-    def _matching(
-        self, block: Block, subjects: list[Expr], query: exp.Expr
-    ) -> tuple[Source, list[Expr], bool | None]:
-        """Return a subquery's rows and the conditions that match them to the block's. For public
-        rows that are frozen, also say whether they hold a NULL."""
-        node, conditions, has_null = query.copy(), [], None
+    def _matching(self, block: Block, subjects: list[Expr], query: exp.Expr) -> _Matching:
+        node, conditions, frozen = query.copy(), [], None
         if self._is_correlated(block, query):
             inner = self._inner(
                 block, query, {"order", "distinct"} | (set() if subjects else {"limit"})
@@ -96,11 +107,22 @@ class Subqueries:
             found = self._compiler.relation(query, block.scope)
             if not found:
                 names, frozen = self._context.freeze(query, block.scope, distinct=True)
-                found, has_null = Rows.public(frozen, names), any(None in v for v in frozen.values)
+                found = Rows.public(frozen, names)
             rows = found.apart_from(block.rows.relation.columns)
             values = [field.expr for field in rows.fields]
         equal = [call("=", a, b) for a, b in zip(subjects, values, strict=False)]
-        return Source(rows, node), [*equal, *conditions], has_null
+        strict = list(equal) if frozen and len(equal) == 1 else []
+        if rows.private and not joins.same_owner(block.rows, rows, all_of(conditions)):
+            # Whether anyone else has a NULL id is not to be known, so ids must really be equal.
+            strict = [each for each in equal if joins.same_owner(block.rows, rows, each)]
+        loose = [each if each in strict else call("coalesce", each, TRUE) for each in equal]
+        nulls = [call("is null", s) for s, e in zip(subjects, equal, strict=True) if e in strict]
+        unknown: Expr = nulls[0] if len(nulls) == 1 else FALSE
+        if frozen and strict and (not frozen.values[0] or None in frozen.values[0]):
+            unknown = TRUE if frozen.values[0] else FALSE
+        return _Matching(
+            Source(rows, node), [*equal, *conditions], [*loose, *conditions], unknown, bool(frozen)
+        )
 
     def _inner(self, block: Block, query: exp.Expr, allowed: set[str]) -> Block:
         clauses = {clause for clause, value in query.args.items() if value}
@@ -175,7 +197,8 @@ class Subqueries:
     def _look_up(
         self, block: Block, source: Source, conditions: list[Expr], wanted: list[Reduction]
     ) -> list[Column]:
-        left, right, condition = block.rows, source.rows, all_of(conditions)
+        left, condition = _floats_as_text(block.rows, all_of(conditions))
+        right = source.rows
         if right.private:
             joins.check_same_owner(left, source, condition)
         steps = len(left.relation.columns)
@@ -185,6 +208,18 @@ class Subqueries:
         relation = Lookup(left.relation, right.relation, condition, count, tuple(added.items()))
         block.rows = with_columns(self._context, left, relation, right, added, may_be_empty=True)
         return outputs
+
+
+def _floats_as_text(rows: Rows, condition: Expr) -> tuple[Rows, Expr]:
+    """Have a condition read the rows' floats from text, in which -0.0 and 0.0 are not equal."""
+    floats = [
+        c for c in columns(condition) if c.type.kind == "float" and c in rows.relation.columns
+    ]
+    texts = [cast(column, TEXT) for column in floats]
+    made = [column_for("text", text.type, text, rows.relation.nodes) for text in texts]
+    back = {column: cast(text, column.type) for column, text in zip(floats, made, strict=True)}
+    relation = extended(rows.relation, list(zip(made, texts, strict=True)))
+    return replace(rows, relation=relation), substituted(condition, back)
 
 
 def _membership(node: exp.Expr) -> tuple[list[exp.Expr], exp.Expr] | None:

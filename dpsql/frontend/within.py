@@ -82,7 +82,9 @@ def grouped(
     added = dict(zip(outputs, reductions, strict=True))
     relation = Group(rows.relation, every, tuple(added.items()))
     facts = Facts({}, {key: known_of(context, rows, key) for key in every})
-    result = Rows(relation, (), facts, listers={key: lister(context, rows, key) for key in every})
+    listers = {key: lister(context, rows, key) for key in every}
+    padded = rows.padded and rows.padded.intersection(every) | {anchor}
+    result = Rows(relation, (), facts, listers=listers, padded=padded)
     return with_columns(context, result, relation, rows, added, False), columns, outputs
 
 
@@ -97,9 +99,8 @@ def windowed(
         )
     rows, anchor = _anchored(context, rows, partition)
     partition = tuple(dict.fromkeys([*partition, anchor]))
-    output = output_for(function, partition, frame)
-    if output in rows.relation.columns:
-        return rows, output
+    # The same call further in saw other rows, so the name says where this one stands.
+    output = output_for(function, partition, frame, rows.relation.nodes)
     relation = Window(rows.relation, output, function, partition, frame)
     return with_columns(context, rows, relation, rows, {output: function}, True), output
 

@@ -149,7 +149,7 @@ def joined_to_public(
     """Join each row to at most `matches` public rows, on a condition that reads `read` of it."""
     if kind == "full" or matches < 1:
         raise ValueError("A public row that matches nobody would show who is absent.")
-    _check_fan_out(left.fan_out * matches)
+    check_fan_out(left.fan_out * matches)
     if kind in ("semi", "anti"):
         return left
     if matches == 1:
@@ -165,6 +165,7 @@ def joined(
     if not (proofs := links(left, right, pairs)):
         raise ValueError("A join between private relations stays within one person.")
     if kind in ("semi", "anti"):
+        check_fan_out(left.fan_out * right.fan_out)  # each pair may still be compared
         return left
     to_one = right.one_row_each or right.is_unique(b for _, b in pairs)
     from_one = left.one_row_each or left.is_unique(a for a, _ in pairs)
@@ -184,7 +185,7 @@ def joined(
     if not (to_one or from_one):
         repeats = [a.fan_out * b.cap for a, b in ((left, right), (right, left)) if b.cap]
         fan_out = min(repeats, default=MAX_FAN_OUT + 1)
-    _check_fan_out(fan_out)
+    check_fan_out(fan_out)
     anchors, single = left.anchors, left.single
     if kind == "inner":  # an equality is never true of NULL
         equal = (plain(expr) for pair in proofs for expr in pair)
@@ -220,7 +221,7 @@ def grouped(rows: Ownership, keys: Sequence[Column]) -> Ownership:
     return result
 
 
-def _check_fan_out(times: int) -> None:
+def check_fan_out(times: int) -> None:
     if times > MAX_FAN_OUT:
         raise QueryRefused(
             f"This join could repeat one row more than {MAX_FAN_OUT:,} times.",

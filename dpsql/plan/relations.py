@@ -213,6 +213,11 @@ class Lookup(Match):
                 "An aggregate in this subquery reads a column of the outer query.",
                 hint="Join the tables and GROUP BY instead.",
             )
+        # An engine runs the subquery once for all the rows that have equal values, on the first
+        # one's. One person's -0.0, or 30 days, would then stand for everyone's 0.0, or 1 month.
+        outer = set(self.left.columns).intersection(columns(self.condition))
+        if any(column.type.kind in ("float", "interval") for column in outer):
+            raise ValueError("A subquery reads no outer value that has several spellings.")
         added = _checked(self.reductions, AGGREGATES)
         return (*self.left.columns, *added), self._matched("semi")
 
@@ -300,7 +305,8 @@ class UnionAll(Relation):
         named = bool(anchors) or not (a.anchors or b.anchors)
         if self.first.columns != self.second.columns or not (a.private and b.private and named):
             raise ValueError("A union is of private rows that name their owners alike.")
-        cap, fan_out = a.cap and b.cap and a.cap + b.cap, max(a.fan_out, b.fan_out)
+        cap, fan_out = a.cap and b.cap and a.cap + b.cap, a.fan_out + b.fan_out
+        rules.check_fan_out(fan_out)
         strict, basis = a.strict and b.strict, a.basis | b.basis
         return self.first.columns, Ownership(True, labels, anchors, cap, strict, basis, fan_out)
 
