@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 COPIES = 1000
+SKEWED_PEOPLE = {"many": 100_000, "few": 1000}
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 
 
@@ -55,6 +56,18 @@ class Store:
 
         return self._cached(f"{folder.name}.duckdb", build)
 
+    def skewed(self) -> Path:
+        def build(path: Path) -> None:
+            # 99 of 100 people have 1 to 9 rows, 495 together. The other has as many on average.
+            heavy = "90 + person // 100 % 10 * 90"
+            size = f"CASE WHEN person % 100 = 99 THEN {heavy} ELSE 1 + person % 100 % 9 END"
+            with duckdb.connect(path) as connection:
+                for table, people in SKEWED_PEOPLE.items():
+                    rows = f"SELECT person, unnest(range({size})) FROM range({people}) t(person)"
+                    connection.sql(rows).select("person").create(table)
+
+        return self._cached("skewed.duckdb", build)
+
     def _tpch(self, variant: str, retype: Callable[[str], str]) -> Path:
         def build(path: Path) -> None:
             with duckdb.connect(path) as connection:
@@ -80,7 +93,7 @@ class Store:
 class Dataset:
     schema_name: str
     database: Callable[[Store], Path]
-    files: Callable[[Store], Path]  # the same rows, as the peers' runners read them
+    files: Callable[[Store], Path] | None = None  # the same rows, as the peers' runners read them
 
     @property
     def schema(self) -> Path:
@@ -89,6 +102,8 @@ class Dataset:
 
 LINE_ITEMS = Dataset("line_items", Store.tpch, Store.tpch_files)
 LINE_ITEMS_DOUBLE = Dataset("line_items", Store.tpch_double, Store.tpch_files)
+CUSTOMERS = Dataset("customers", Store.tpch, Store.tpch_files)
+CUSTOMERS_DOUBLE = Dataset("customers", Store.tpch_double, Store.tpch_files)
 PEOPLE = Dataset("people", Store.people, Store.people_files)
 
 

@@ -21,6 +21,7 @@ class Setting:
     scratch: Path
     repeats: int
     peers: Peers | None
+    queries: tuple[str, ...] = ()  # TPC-H's, where the user gave them
 
     @property
     def ledger(self) -> Path:

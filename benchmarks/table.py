@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Table:
 
 def figure(value: float, unit: str = "") -> str:
     """Return three significant digits, or all of a larger whole number."""
-    return (f"{value:,.0f}" if value >= 999.5 else f"{value:.3g}") + unit
+    return (f"{value:,.0f}" if value >= 999.5 else f"{Decimal(f'{value:.3g}'):f}") + unit
 
 
 def duration(seconds: float) -> str:

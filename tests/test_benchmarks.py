@@ -11,13 +11,15 @@ from click.testing import CliRunner
 
 from benchmarks import pages
 from benchmarks.__main__ import main
-from benchmarks.data import COPIES, Store
+from benchmarks.data import COPIES, SKEWED_PEOPLE, Store
 from benchmarks.peers import Peer, Peers
-from benchmarks.sections import SECTIONS, accuracy, everyday, sampler
+from benchmarks.queries import read_queries
+from benchmarks.scoring import Truth
+from benchmarks.sections import SECTIONS, accuracy, caps, everyday, sampler, tpch
 from benchmarks.setting import Setting
 from benchmarks.table import Table, against, figure
 from benchmarks.timing import in_turns
-from benchmarks.workloads import ACCURACY, EVERYDAY, SMALL, SPEED
+from benchmarks.workloads import ACCURACY, EVERYDAY, NO_CAP, SMALL, SPEED
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmark needs Linux.")
 
@@ -41,14 +43,16 @@ def test_command_prints_a_verdict_for_each_workload_and_how_it_was_measured(sett
     for workload in SPEED:
         (row,) = (line for line in output.splitlines() if f"| {workload.query.name} |" in line)
         assert row.endswith(("| met |", "| **missed** |"))
+    assert output.count(", first query |") == sum(bool(each.first_target) for each in SPEED)
     assert "`python -m benchmarks speed --scale 0.01 --repeats 1`" in output
     assert str(setting.store.cache) not in output
 
 
-@pytest.mark.parametrize("name", ["growth", "sampler", "startup", "memory"])
+@pytest.mark.parametrize("name", ["growth", "sampler", "startup", "memory", "caps"])
 def test_section_judges_each_row(name, setting, monkeypatch):
     monkeypatch.setattr(sampler, "DRAWS", 100)
     monkeypatch.setattr("benchmarks.sections.memory.SPEED", SPEED[-1:])
+    monkeypatch.setattr("benchmarks.sections.growth.LARGE", SPEED[:1])
     assert {row["result"] in ("met", "**missed**") for row in SECTIONS[name](setting).rows} == {
         True
     }
@@ -76,10 +80,97 @@ def test_accuracy_of_a_count_is_that_of_its_noise(setting, monkeypatch):
     assert row["coverage (target 94%)"].endswith(", met")
 
 
-def test_error_metrics():
+def test_root_mean_square_error():
     exact, noisy = np.array([100.0, 100, 200]), np.array([101.0, 93, 210])
-    assert accuracy.error("RMSE", exact, noisy) == pytest.approx(50**0.5)
-    assert accuracy.error("median % error", exact, noisy) == pytest.approx(5)
+    assert accuracy.rmse(exact, noisy) == pytest.approx(50**0.5)
+
+
+def test_missing_and_null_values_are_wholly_wrong_and_other_rows_are_set_apart():
+    truth = Truth([("a", 100, 2), ("b", 50, 0), ("c", 1, 1), ("d", 0, 4)], frozenset({1, 2}))
+    score = truth.score([("z", 7, 8), ("b", None, 0), ("a", 110, float("nan")), ("d", 3, 1)])
+    assert score.errors == pytest.approx([0.1, 1, 1, 0, 1, 1, 1, 0.75])
+    assert (score.found, score.others) == (3, [(7, 8)])
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ([("a", 1000.001)], "same"),
+        ([("a", 1000), ("b", 0), ("c", None)], "same, and 2 empty"),
+        ([("a", 1001)], "**differs**: off by up to 0.1%"),
+        ([("b", 5)], "**differs**: 1 missing, 1 extra, off by up to 100%"),
+    ],
+)
+def test_check_against_duckdb_names_each_difference(rows, said):
+    truth = Truth([("a", 1000)], frozenset({1}))
+    assert tpch.agreement(truth, truth.score(rows)) == said
+
+
+def test_an_extra_name_is_not_taken_for_an_empty_group():
+    truth = Truth([("a",)], frozenset())
+    assert tpch.agreement(truth, truth.score([("a",), ("b",)])) == "**differs**: 1 extra"
+
+
+def test_tpch_table_tells_private_public_and_refused_queries_apart(setting):
+    queries = (
+        "SELECT o_orderstatus, COUNT(*) FROM orders WHERE o_totalprice > 9 GROUP BY 1",
+        "SELECT r_name, COUNT(*) FROM region GROUP BY 1",
+        "SELECT o_custkey, COUNT(*) FROM orders GROUP BY 1",
+    )
+    private, public, refused, mean = tpch.measure(replace(setting, queries=queries)).rows
+    assert (private["rows found"], private[tpch.CHECK]) == ("3 of 3", "same")
+    assert 0 < float(private["median error"].removesuffix("%")) < 50
+    assert (public["median error"], public[tpch.CHECK]) == ("public", "same")
+    assert "would list individuals" in refused[tpch.CHECK]
+    assert mean["query"].startswith("geometric mean of 1 ")
+    assert all(mean[text].startswith(f"{private[text]}, ") for text in tpch.TEXTS)
+
+
+def test_queries_come_from_a_file_or_from_a_folder_in_numeric_order(tmp_path):
+    texts = [f"SELECT {number}, ';'" for number in range(1, 23)]
+    for number, text in enumerate(texts, start=1):
+        (tmp_path / f"q{number}.sql").write_text(f"{text};\n")
+    (tmp_path / "all.txt").write_text("-- a comment\n" + ";\n".join(texts))
+    for path in (tmp_path, tmp_path / "all.txt"):
+        assert [duckdb.execute(sql).fetchone()[0] for sql in read_queries(path)] == [*range(1, 23)]
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["tpch"], "needs --queries"),
+        (["--queries", "one.sql"], "holds 1 statements, not 22"),
+        (["--queries", "prose.sql"], "something other than SQL"),
+        (["speed", "--scale", "0.5", "--write"], "no table for speed at scale 0.5"),
+    ],
+)
+def test_bad_options_are_refused_before_measuring(options, complaint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "one.sql").write_text("SELECT 1")
+    (tmp_path / "prose.sql").write_text("not a query")
+    result = CliRunner().invoke(main, [*options, "--cache", "cache"])
+    assert (result.exit_code, complaint in result.output) == (2, True)
+    assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize("workload", NO_CAP, ids=lambda each: f"{each.query.sql} {each.people}")
+def test_uncapped_workload_chooses_its_cap(workload, setting):
+    with setting.open(workload.query.dataset) as (session, _):
+        assert "chosen privately" in session.query(workload.query.sql, epsilon=1).notes[0]
+
+
+@pytest.mark.parametrize(("table", "people"), SKEWED_PEOPLE.items())
+def test_one_percent_of_the_skewed_people_hold_half_of_the_rows(table, people, setting):
+    with duckdb.connect(setting.store.skewed(), read_only=True) as connection:
+        counts = connection.sql(f"SELECT count(*) AS n FROM {table} GROUP BY person ORDER BY n")
+        sizes = counts.fetchnumpy()["n"]
+    assert len(sizes) == people
+    assert 2 * sizes[-people // 100 :].sum() == sizes.sum()
+
+
+def test_skewed_count_is_close_or_else_warns(setting):
+    many, few = caps.measure_skewed(setting).rows
+    assert (many["result"], few["result"], few["warned of clipping"]) == ("met", "met", "4 of 4")
 
 
 def test_prices_are_stored_both_ways(setting):
@@ -109,6 +200,7 @@ def test_verdict_uses_the_unrounded_figure():
     assert against(1.2, 1.2001)["result"] == "**missed**"
     assert against(1.2, float("nan"))["result"] == "**missed**"
     assert [figure(x) for x in (0.10149, 999.7, 12345.6)] == ["0.101", "1,000", "12,346"]
+    assert figure(7.5e-5, "%") == "0.000075%"
 
 
 def test_peer_runner_gets_its_arguments(tmp_path):
@@ -121,7 +213,7 @@ def test_peer_failure_is_reported(tmp_path):
         peer_printing("{'error': 'no memory'}", tmp_path).seconds(Peer("Toy", "A"), tmp_path, 1)
 
 
-@pytest.mark.parametrize("name", SECTIONS)
+@pytest.mark.parametrize("name", [*SECTIONS, pages.marker("speed", 10), pages.marker("tpch", 10)])
 def test_publishing_replaces_only_that_sections_table(name, tmp_path):
     shutil.copytree(pages.ROOT / "docs", tmp_path / "docs")
     shutil.copy(pages.ROOT / "README.md", tmp_path)

@@ -1,7 +1,7 @@
 # Each line item of TPC-H stands for one person. The bounds follow from how TPC-H is generated.
 version: 1
 budget:
-  epsilon: 1e9
+  epsilon: 1e15
   delta: 0.5  # no privacy at all, but enough for every repeat
   query_delta: 1e-6
 tables:

@@ -1,6 +1,6 @@
 version: 1
 budget:
-  epsilon: 1e9
+  epsilon: 1e15
 tables:
   people:
     privacy_unit: row

@@ -2,16 +2,29 @@
 
 from collections.abc import Callable
 
-from benchmarks.sections import accuracy, everyday, growth, memory, sampler, speed, startup
+from benchmarks.sections import (
+    accuracy,
+    caps,
+    everyday,
+    growth,
+    memory,
+    sampler,
+    speed,
+    startup,
+    tpch,
+)
 from benchmarks.setting import Setting
 from benchmarks.table import Table
 
 SECTIONS: dict[str, Callable[[Setting], Table]] = {
     "speed": speed.measure,
+    "tpch": tpch.measure,
     "growth": growth.measure,
     "sampler": sampler.measure,
     "startup": startup.measure,
     "memory": memory.measure,
     "accuracy": accuracy.measure,
+    "caps": caps.measure,
+    "skew": caps.measure_skewed,
     "everyday": everyday.measure,
 }

@@ -18,10 +18,8 @@ def measure(setting: Setting) -> Table:
     return Table([row for workload in ACCURACY for row in _rows(setting, workload)])
 
 
-def error(metric: str, exact: Floats, noisy: Floats) -> float:
-    if metric == "RMSE":
-        return float(np.sqrt(np.mean((noisy - exact) ** 2)))
-    return float(100 * np.median(np.abs(noisy / exact - 1)))
+def rmse(exact: Floats, noisy: Floats) -> float:
+    return float(np.sqrt(np.mean((noisy - exact) ** 2)))
 
 
 def _rows(setting: Setting, workload: Accuracy) -> Iterator[dict[str, str]]:
@@ -33,8 +31,8 @@ def _rows(setting: Setting, workload: Accuracy) -> Iterator[dict[str, str]]:
             "aggregate": f"`{aggregate}`",
             "query": workload.query.name,
             "draws": f"{len(draws):,}",
-            "error": workload.metric,
-            **against(target, error(workload.metric, exact, noisy)),
+            "error": "RMSE",
+            **against(target, rmse(exact, noisy)),
             f"coverage (target {LEAST_COVERAGE:.0%})": (
                 f"{coverage:.1%}, {verdict(coverage >= LEAST_COVERAGE)}"
             ),
