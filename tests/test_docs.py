@@ -10,10 +10,16 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import duckdb
 import pytest
 
 import dpsql
 from dpsql.demo import create_shop
+from dpsql.frontend.context import MAX_FROZEN_ROWS
+from dpsql.frontend.pricing import MAX_MEASUREMENTS
+from dpsql.plan.measurement import MAX_CELLS, MAX_PUBLIC_GROUPS
+from dpsql.plan.ownership import MAX_FAN_OUT
+from dpsql.plan.reductions import MAX_OFFSET
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -67,15 +73,43 @@ def _beside_the_shop(saved_shop, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.usefixtures("_beside_the_shop")
-@pytest.mark.parametrize("page", ["docs/library.md", "docs/noise.md"])
-def test_python_sessions_print_what_the_page_shows(page):
+@pytest.fixture
+def _beside_the_club(tmp_path, monkeypatch):
+    (script,), (schema,) = (blocks("docs/people.md", language) for language in ("sql", "yaml"))
+    with duckdb.connect(tmp_path / "club.duckdb") as connection:
+        connection.execute(script)
+    (tmp_path / "club.yaml").write_text(schema, "utf-8")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("page", "data"),
+    [("docs/library.md", "shop"), ("docs/noise.md", "shop"), ("docs/people.md", "club")],
+)
+def test_python_sessions_print_what_the_page_shows(page, data, request):
+    request.getfixturevalue(f"_beside_the_{data}")
     examples = doctest.DocTestParser().get_doctest(
         "\n".join(blocks(page, "pycon")), {}, page, page, 0
     )
     outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS, verbose=False).run(examples)
     assert outcome.attempted
     assert not outcome.failed
+
+
+@pytest.mark.parametrize(
+    ("page", "limit"),
+    [
+        ("docs/people.md", MAX_FAN_OUT),
+        ("docs/people.md", MAX_FROZEN_ROWS),
+        ("docs/people.md", MAX_OFFSET),
+        ("docs/noise.md", MAX_PUBLIC_GROUPS),
+        ("docs/threat-model.md", MAX_FAN_OUT),
+        ("docs/threat-model.md", MAX_CELLS),
+        ("docs/threat-model.md", MAX_MEASUREMENTS),
+    ],
+)
+def test_page_states_the_real_limit(page, limit):
+    assert f"{limit:,}" in re.findall(r"\d[\d,]*\d", prose(page))
 
 
 @pytest.mark.usefixtures("_beside_the_shop")
