@@ -3,20 +3,26 @@
 The SQL that touches private data is generated from this value alone. Its source gives each row
 one owner, and each person's rows weigh at most `cap` in all: either the source has no more, or
 each of a person's n rows gets the weight min(1, cap / n). Keys and arguments are functions of one
-row. `privacy.laplace` takes the argument from there.
+row. `privacy.mechanism` takes the argument from there.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from dpsql.errors import QueryRefused
 from dpsql.plan.expr import Expr, columns
 from dpsql.plan.relations import Relation, Sample, check_keys
 from dpsql.privacy.cells import Cells, Kind
 from dpsql.privacy.cost import Cost
+from dpsql.privacy.gaussian import Gaussian
 from dpsql.privacy.laplace import Laplace
+from dpsql.privacy.mechanism import Mechanism
 
 MAX_PUBLIC_GROUPS = 250_000
 MAX_STATISTICS = 200
@@ -118,10 +124,10 @@ class Measurement:
         return not (ownership.strict and ownership.cap and ownership.cap <= self.cap)
 
     @cached_property
-    def mechanism(self) -> Laplace:
+    def mechanism(self) -> Mechanism:
         source, keys = self.source, tuple(key.expr for key in self.keys)
-        once_a_group = isinstance(source, Sample) and source.keys == keys
-        return Laplace(
+        once_a_group = isinstance(source, Sample) and source.keys == keys and self.domains is None
+        return (Gaussian if self.cost.rho else Laplace)(
             tuple(statistic.cells for statistic in self.statistics),
             self.cost,
             cap=self.cap,
@@ -159,3 +165,15 @@ def public_domains(keys: tuple[Key, ...], joint: tuple[Domain, ...]) -> tuple[Do
     if groups > MAX_PUBLIC_GROUPS and len(domains) > 1:
         return None
     return tuple(sorted(domains, key=lambda domain: domain.keys))
+
+
+def positions(
+    domains: Sequence[Domain], keys: Sequence[Sequence[KeyValue]], size: int
+) -> NDArray[np.int64]:
+    """Return which public group each of `size` combinations of keys belongs to."""
+    position = np.zeros(size, dtype=np.int64)
+    for domain in domains:
+        index, other = {row: i for i, row in enumerate(domain.rows)}, len(domain.rows)
+        found = zip(*(keys[key] for key in domain.keys), strict=True)
+        position = position * (other + 1) + np.array([index.get(k, other) for k in found], np.int64)
+    return position

@@ -1,9 +1,10 @@
 """Exact noise from operating-system entropy, in integer arithmetic alone.
 
 The method is that of Canonne, Kamath and Steinke, "The Discrete Gaussian for Differential
-Privacy" (2020), algorithms 1 and 2, run on whole arrays at a time.
+Privacy" (2020), algorithms 1 to 3, run on whole arrays at a time.
 """
 
+import math
 import os
 from collections.abc import Callable
 from fractions import Fraction
@@ -86,3 +87,23 @@ def discrete_laplace(scale: Fraction, size: int) -> Integers:
     geometric: Integers = (remainders + t * quotients) // s
     noise: Integers = geometric[:size] - geometric[size:]
     return noise
+
+
+def discrete_gaussian(variance: Fraction, size: int) -> Integers:
+    """Draw integers z with probability proportional to exp(−z² / (2 · variance)).
+
+    A discrete Laplace draw y of scale t is kept with probability exp(−γ), where γ is
+    (|y| − variance / t)² / (2 · variance). Its whole part is met by a run of that many successes.
+    """
+    n, d, t = variance.numerator, variance.denominator, math.isqrt(math.floor(variance)) + 1
+    denominator = 2 * n * d * t * t
+    accepted = np.zeros(0, dtype=np.int64)
+    while len(accepted) < size:
+        proposed = discrete_laplace(Fraction(t), (size - len(accepted)) * 3 // 2 + 16)
+        largest = max(denominator, (int(np.abs(proposed).max()) * t * d + n) ** 2)
+        sizes = np.abs(proposed).astype(np.int64 if largest < INT64_SAFE else object)
+        gamma = (sizes * (t * d) - n) ** 2
+        kept = np.asarray(_quotients(len(proposed)) >= gamma // denominator, dtype=bool)
+        kept &= bernoulli_exp(gamma % denominator, denominator)
+        accepted = np.concatenate([accepted, proposed[kept]])
+    return accepted[:size]
