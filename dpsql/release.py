@@ -1,10 +1,15 @@
 """The one exit for data: recompute the cost, charge it, run the measurement, add the noise."""
 
 import hashlib
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -12,18 +17,29 @@ from numpy.typing import NDArray
 
 from dpsql.engines import Engine, ExactGroups, PublicData
 from dpsql.engines.duckdb import DuckDBFile
+from dpsql.errors import QueryCancelled
 from dpsql.ledger import Ledger
-from dpsql.plan.measurement import KeyValue, Measurement
+from dpsql.plan.measurement import KeyValue, Measurement, positions
+from dpsql.plan.partition import Partition
 from dpsql.plan.relations import Match, Scan
 from dpsql.privacy.cells import Sums
 from dpsql.privacy.cost import Cost
 from dpsql.privacy.samplers import Integers
-from dpsql.schema import Schema
+from dpsql.schema import Schema, partition_values
 
-__all__ = ["Curator", "PublicData", "Release", "Ticket"]
+__all__ = ["Curator", "Origin", "PublicData", "Release", "Ticket"]
 
 # Part of every replay key, so that an answer stored in another layout is never misread.
 _ANSWER_FORMAT = 1
+
+Cells = frozenset[int] | None  # of the partition; None is all of them
+
+
+class Origin(NamedTuple):
+    """The ledger entry that paid for a release, and when."""
+
+    entry: int
+    time: datetime
 
 
 @dataclass(frozen=True)
@@ -51,16 +67,23 @@ class Curator:
 
     def __init__(self, data: Path, schema: Schema, ledger: str | Path, version: str | None) -> None:
         self._engine: Engine = DuckDBFile(data, schema)
+        self.catalog, self.public = self._engine.catalog, self._engine.public
+        version = self._engine.version if version is None else f"tag {version}"
+        self._context = version and _digest(_ANSWER_FORMAT, version, schema.tables)
+        attributes, budget = partition_values(schema), schema.budget
+        stored = {c.name.lower(): c for scan in self.catalog.scans.values() for c in scan.columns}
+        declared = {stored[name]: [*map(_text, values)] for name, values in attributes}
+        self._partition = Partition(declared, self.public.distinct)
+        self._cancels = 0
         try:
-            budget = schema.budget
-            self.ledger = Ledger(ledger, Cost(budget.epsilon, budget.delta), budget.accounting)
+            self._engine.verify_one_value_each(list(declared))
+            total = Cost(budget.epsilon, budget.delta)
+            self.ledger = Ledger(
+                ledger, total, budget.accounting, partition=attributes, data_version=version
+            )
         except BaseException:
             self._engine.close()
             raise
-        self.catalog = self._engine.catalog
-        self.public = self._engine.public
-        version = self._engine.version if version is None else f"tag {version}"
-        self._context = version and _digest(_ANSWER_FORMAT, version, schema.tables)
 
     def sql(self, measurement: Measurement) -> str:
         """Check a measurement, and return the SQL for its sums. This reads no private row."""
@@ -75,21 +98,34 @@ class Curator:
                 keys = [right for _, right in step.pairs]
                 if step.matches < self.public.multiplicity(step.right, keys):
                     raise ValueError("A join to a public relation says how many rows can match.")
-        if measurement.cost.epsilon <= 0 or measurement.cost.delta < 0:
-            raise ValueError("A measurement costs some ε.")
+        cost = measurement.cost
+        if not Cost().fits(cost) or bool(cost.epsilon) == bool(cost.rho):
+            raise ValueError("A measurement costs some ε, or else some ρ.")
         if measurement.domains is None:
             _ = measurement.mechanism.threshold  # which there is only with δ and a count
         measurement.check_size()
         self._engine.check(measurement)
         return self._engine.sql(measurement)
 
-    def reserve(self, cost: Cost, *, sql: str, analyst: str | None, fresh: bool) -> "Ticket":
-        """Return the right to measure for `cost` in all."""
+    def reach(self, measurements: Iterable[Measurement]) -> Cells:
+        """Return the cells of the partition whose people could affect any of the measurements."""
+        reached: frozenset[int] = frozenset()
+        for source in {measurement.source for measurement in measurements}:
+            if (cells := self._partition.reach(source)) is None:
+                return None
+            reached |= cells
+        return reached
+
+    def reserve(
+        self, cost: Cost, cells: Cells, *, sql: str, analyst: str | None, fresh: bool
+    ) -> "Ticket":
+        """Return the right to measure for `cost` in all. `cells` are those it expects to reach."""
         return Ticket(
-            self, cost, lambda due: self.ledger.charge(due, sql=sql, analyst=analyst), fresh
+            self, cost, cells, partial(self.ledger.charge, sql=sql, analyst=analyst), fresh
         )
 
     def cancel(self) -> None:
+        self._cancels += 1
         self._engine.cancel()
 
     def close(self) -> None:
@@ -100,51 +136,110 @@ class Curator:
 class Ticket:
     """Runs a query's measurements one by one, so that each may depend on those before it.
 
-    The first that cannot be replayed pays for all that the query has left, in one charge.
+    The first that cannot be replayed pays for all that the query has left, in one charge. One
+    that reaches cells which that charge did not pays for them then.
     """
 
     def __init__(
-        self, curator: Curator, cost: Cost, charge: Callable[[Cost], int], fresh: bool
+        self, curator: Curator, cost: Cost, cells: Cells, charge: Callable[..., int], fresh: bool
     ) -> None:
-        self._curator, self._left, self._charge, self._fresh = curator, cost, charge, fresh
-        self._entry: int | None = None
+        self._curator, self._ledger, self._charge = curator, curator.ledger, charge
+        self._left, self._cells, self.entry = cost, cells, 0
+        self._replays = bool(curator._context) and not fresh
+        self._cancels = curator._cancels
         self._keys: dict[Measurement, bytes] = {}
         self._releases: dict[Measurement, Release] = {}
+        self._turn = ExitStack()
         self.charged = Cost()
+        self.origins: dict[bytes, Origin] = {}  # of every release that the answer reads, by key
 
-    @property
-    def replayed(self) -> bool:
-        return bool(self._releases) and self._entry is None
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._turn.close()
 
     def replay(self, measurement: Measurement) -> Release | None:
         """Return the measurement's release if it has had one, which is free."""
         if measurement not in self._keys:
-            curator, context = self._curator, self._curator._context
             noise = measurement.mechanism, measurement.domains
-            key = self._keys[measurement] = _digest(context, curator.sql(measurement), noise)
-            if context and not self._fresh and (stored := curator.ledger.recall(key)):
-                self._use(measurement.cost)
-                self._releases[measurement] = Release.decode(stored)
+            self._keys[measurement] = _digest(
+                self._curator._context, self._curator.sql(measurement), noise
+            )
+            self._recall(measurement)
         return self._releases.get(measurement)
 
-    def run(self, measurement: Measurement) -> Release:
-        if release := self.replay(measurement):
-            return release
-        curator, due = self._curator, self._left
-        self._use(measurement.cost)
-        # Charge first: a crash mid-query must not buy a free look at the data.
-        if self._entry is None:
-            self._entry, self.charged = self._charge(due), due
-        release = _add_noise(measurement, curator._engine.run(measurement))
-        if curator._context:
-            curator.ledger.store(self._keys[measurement], self._entry, release.encode())
-        self._releases[measurement] = release
+    def relatives(self, family: bytes) -> list[tuple[bytes, bytes]]:
+        """Return the keys and descriptions of the releases of this data that share a family."""
+        return (
+            self._ledger.relatives(_digest(self._curator._context, family)) if self._replays else []
+        )
+
+    def reuse(self, key: bytes, instead_of: Measurement) -> Release | None:
+        """Return an earlier release, and give up the right to run a measurement in its favour."""
+        if release := self._stored(key):
+            self._use(instead_of.cost)
         return release
+
+    def run(self, measurement: Measurement, family: bytes = b"", about: bytes = b"") -> Release:
+        """Release a measurement. `family` and `about` are kept with it, for `relatives`."""
+        if not self.replay(measurement) and self._replays and not self.entry:
+            # Whoever asks the same meanwhile waits here, and then finds this answer.
+            self._turn.enter_context(self._ledger.turn(self._keys[measurement], self._cancelled))
+            if self._recall(measurement):
+                self._turn.close()
+        if measurement in self._releases:
+            return self._releases[measurement]
+        if self._cancelled():
+            raise QueryCancelled("The query was cancelled.")
+        # Charge first: a crash mid-query must not buy a free look at the data.
+        self._pay_for(measurement)
+        curator, key = self._curator, self._keys[measurement]
+        release = self._releases[measurement] = _add_noise(
+            measurement, curator._engine.run(measurement)
+        )
+        if curator._context:
+            family = family and _digest(curator._context, family)
+            self._ledger.store(key, self.entry, release.encode(), family=family, about=about)
+            self.origins[key] = Origin(self.entry, datetime.now(UTC))
+        return release
+
+    def _pay_for(self, measurement: Measurement) -> None:
+        due, reached, paid = self._left, self._curator.reach([measurement]), self._cells
+        self._use(measurement.cost)
+        self._cells = None if reached is None or paid is None else paid | reached
+        if not self.entry:
+            self.entry, self.charged = self._charge(due, cells=_listed(self._cells)), due
+        elif self._cells != paid:
+            self._charge(due, cells=_listed(reached and reached - (paid or frozenset())))
+
+    def _recall(self, measurement: Measurement) -> bool:
+        if release := self._stored(self._keys[measurement]):
+            self._use(measurement.cost)
+            self._releases[measurement] = release
+        return release is not None
+
+    def _stored(self, key: bytes) -> Release | None:
+        if not self._replays or not (stored := self._ledger.recall(key)):
+            return None
+        self.origins[key] = Origin(stored.entry, stored.time)
+        return Release.decode(stored.answer)
+
+    def _cancelled(self) -> bool:
+        return self._curator._cancels != self._cancels
 
     def _use(self, cost: Cost) -> None:
         if not cost.fits(self._left):
             raise ValueError("The measurements cost more than was reserved for them.")
-        self._left = Cost(self._left.epsilon - cost.epsilon, self._left.delta - cost.delta)
+        self._left -= cost
+
+
+def _listed(cells: Cells) -> list[int] | None:
+    return None if cells is None else sorted(cells)
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _digest(*parts: object) -> bytes:
@@ -155,13 +250,8 @@ def exact_cells(measurement: Measurement, exact: ExactGroups) -> Integers:
     """Return the cells before noise: for every public group, or else for each group found."""
     if measurement.domains is None:
         return measurement.mechanism.exact_cells(exact.sums)
-    # Keys outside their domain go to one more group, which is last.
-    position, groups = np.zeros(len(exact.sums[0].rows), dtype=np.int64), 1
-    for domain in measurement.domains:
-        index, other = {row: i for i, row in enumerate(domain.rows)}, len(domain.rows)
-        found = zip(*(exact.keys[key] for key in domain.keys), strict=True)
-        position = position * (other + 1) + np.array([index.get(k, other) for k in found], np.int64)
-        groups *= other + 1
+    position = positions(measurement.domains, exact.keys, len(exact.sums[0].rows))
+    groups = math.prod(measurement.shape or ())
 
     def spread(found: Integers) -> Integers:
         every = np.zeros(groups, dtype=found.dtype)

@@ -1,6 +1,7 @@
 """A private answer, and its conversions to data frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -23,6 +24,8 @@ class Result:
     delta: float
     replayed: bool
     notes: list[str]  # what a reader should know, such as that rare groups are withheld
+    # The ledger entries, with their times, of the earlier answers that this one was read from.
+    origins: list[tuple[int, datetime]] = field(default_factory=list)
 
     def to_arrow(self) -> "pyarrow.Table":
         import pyarrow

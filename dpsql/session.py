@@ -14,7 +14,9 @@ from dpsql.frontend.parameters import Parameters
 from dpsql.frontend.planner import Plan, plan
 from dpsql.ledger import Balance, Entry
 from dpsql.postprocess.report import explanation, notes
+from dpsql.postprocess.reuse import Reusing
 from dpsql.privacy.cost import Cost
+from dpsql.recent import Kept, Recent, with_origins
 from dpsql.release import Curator
 from dpsql.result import Result
 from dpsql.sandbox import Sandbox
@@ -25,7 +27,6 @@ Amount = int | float | str | Decimal | Fraction
 PathName = str | os.PathLike[str]
 
 MIN_DELTA = Fraction(1, 10**100)
-_PLANS_KEPT = 256
 
 
 def connect(
@@ -69,7 +70,8 @@ class Session:
         self._curator = curator
         self._analyst = analyst
         self._sandbox = Sandbox(curator.catalog, curator.public)
-        self._plans: dict[tuple[str, Cost], Plan] = {}
+        self._plans: Recent[Plan] = Recent()
+        self._answers: Recent[Kept] = Recent()
 
     def query(
         self,
@@ -87,22 +89,33 @@ class Session:
         """
         if dialect != "duckdb":
             raise QueryRefused(f"The dialect {dialect} is not supported.", hint="Use duckdb.")
-        planned = self._plan(sql, parameters, self.cost(epsilon, delta))
-        ticket = self._curator.reserve(
-            planned.cost, sql=planned.sql, analyst=self._analyst, fresh=fresh
+        cost = self.cost(epsilon, delta)
+        asked, ledger = (
+            (sql if isinstance(sql, str) else "", repr(parameters), cost),
+            self._curator.ledger,
         )
-        outer = planned.settled(ticket)
-        rows, intervals, said = outer.answer(ticket.run, self._sandbox)
-        return Result(
+        if not fresh and (kept := self._answers.get(asked)) and kept.is_current(ledger):
+            return kept.replayed()
+        planned = self._plan(sql, parameters, cost)
+        with self._curator.reserve(
+            planned.cost, planned.cells, sql=planned.sql, analyst=self._analyst, fresh=fresh
+        ) as ticket:
+            outer = planned.settled(supplier := Reusing(ticket))
+            rows, intervals, said = outer.answer(supplier, self._sandbox)
+        paid = ticket.charged != Cost()
+        result = Result(
             columns=rows.names,
             types=rows.types,
             rows=rows.values,
             intervals=intervals,
-            epsilon=float(ticket.charged.epsilon),
+            epsilon=ticket.charged.nominal_epsilon,
             delta=float(ticket.charged.delta),
-            replayed=ticket.replayed,
+            replayed=bool(ticket.origins) and not paid,
             notes=list(dict.fromkeys([*notes(outer.released), *said])),
         )
+        if planned.lasting and ticket.origins and Kept.suits(result):
+            self._answers.put(asked, Kept(result, ticket.origins))
+        return with_origins(result, (o for o in ticket.origins.values() if o.entry != ticket.entry))
 
     def explain(
         self,
@@ -135,7 +148,9 @@ class Session:
                 f"δ must be 0, or a number from 1e-100 to below 1, and {delta} is not.",
                 hint="Try a value well below 1 / the number of people, such as 1e-7.",
             )
-        return cost
+        return (
+            Cost(delta=cost.delta, rho=cost.epsilon**2 / 2) if budget.accounting == "zcdp" else cost
+        )
 
     def budget(self) -> Balance:
         return self._curator.ledger.balance()
@@ -160,14 +175,11 @@ class Session:
         self.close()
 
     def _plan(self, sql: str, parameters: Parameters | None, cost: Cost) -> Plan:
-        key = (sql, cost) if isinstance(sql, str) and parameters is None else None
-        if key and (known := self._plans.get(key)):
-            return known
-        planned = plan(sql, parameters, cost, self._curator, self._sandbox)
-        if key and planned.lasting:
-            if len(self._plans) >= _PLANS_KEPT:
-                self._plans.clear()
-            self._plans[key] = planned
+        asked = (sql if isinstance(sql, str) else "", repr(parameters), cost)
+        if not (planned := self._plans.get(asked)):
+            planned = plan(sql, parameters, cost, self._curator, self._sandbox)
+            if planned.lasting:
+                self._plans.put(asked, planned)
         return planned
 
 

@@ -9,8 +9,8 @@ from support import Database, build
 from dpsql import QueryRefused
 from dpsql.dialects.duckdb import sql
 from dpsql.frontend.constants import Constants
-from dpsql.frontend.names import scalars_over
-from dpsql.frontend.rows import PrivateRows
+from dpsql.frontend.rows import Rows
+from dpsql.frontend.scalars import Scalars
 from dpsql.frontend.statement import parse
 from dpsql.plan.expr import Expr
 from dpsql.sandbox import Rejected
@@ -277,7 +277,7 @@ class Bench:
 
     def __init__(self, database: Database) -> None:
         self.session = session = database.connect()
-        self.rows = PrivateRows.of(session._curator.scans["t"], session.schema.tables["t"])
+        self.rows = Rows.of(session._curator.catalog.scans["t"], session.schema.tables["t"])
         self.sandbox, self._engine = session._sandbox, session._curator._engine
         self._constants = Constants(self.sandbox)
 
@@ -286,7 +286,7 @@ class Bench:
         try:
             self.sandbox.describe(f"SELECT {text} FROM t")
             statement = parse(f"SELECT {text}", None)
-            scalars = scalars_over(statement, self._constants, self.rows, {})
+            scalars = Scalars(statement, self._constants, self._column)
             lowered = scalars.lower(statement.tree.expressions[0])
             if "reg" in sql(lowered) or "strptime" in text:
                 self.session.explain(f"SELECT count({text}) FROM t")
@@ -295,10 +295,12 @@ class Bench:
         return lowered
 
     def select(self, items: str, where: str = "true") -> list[tuple]:
-        read = ", ".join(f"{how} AS {name}" for name, how in self._engine._readers["t"].items())
-        return self.run(
-            f"SELECT {items} FROM (SELECT {read} FROM private.t) WHERE {where} ORDER BY n"
-        )
+        named = ", ".join(f"{sql(field.expr)} AS {field.name}" for field in self.rows.fields)
+        return self.run(f"SELECT {items} FROM (SELECT *, {named} FROM t) WHERE {where} ORDER BY n")
+
+    def _column(self, node) -> Expr | None:
+        fields = {field.name: field.expr for field in self.rows.fields}
+        return fields[node.name] if node.key == "column" else None
 
     def run(self, query: str) -> list[tuple]:
         with self._engine._connection.cursor() as cursor:

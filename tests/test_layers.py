@@ -15,7 +15,7 @@ LAYERS = [
     {"repl"},
     {"display"},
     {"session"},
-    {"frontend"},
+    {"frontend", "recent"},
     {"postprocess"},
     {"sandbox", "syntax", "result", "explanation"},
     {"release"},

@@ -35,7 +35,7 @@ def cases(bench, request, count, kinds):
     drawn = bench.drawn(request.config.getoption("--seed"), count, BOUNDED_LEAVES, kinds)
     for i, (text, expr) in enumerate(drawn):
         where = filters[i % len(filters)]
-        yield (text, sql(where)), expr, where, Facts(bench.rows.declared).given(where)
+        yield (text, sql(where)), expr, where, Facts(bench.rows.facts.declared).given(where)
 
 
 def test_a_range_holds_every_value(bench, request):
@@ -76,7 +76,7 @@ def test_a_domain_holds_every_key(bench, request):
     ],
 )
 def test_a_range_is_tight(bench, text, where, low, high):
-    facts = Facts(bench.rows.declared).given(bench.lower(where))
+    facts = Facts(bench.rows.facts.declared).given(bench.lower(where))
     assert range_of(bench.lower(text), facts) == (Fraction(low), Fraction(high))
 
 

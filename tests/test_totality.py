@@ -77,7 +77,7 @@ def test_a_quick_branch_is_not_shared_with_rows_that_it_would_overflow(bench):
 
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (-(2**44), 2**44), (-7, -3), (300, 70_000)])
 def test_the_grid_holds_every_value(bench, low, high):
-    for column in (column for column in bench.rows.source.columns if column.type.is_number):
+    for column in (column for column in bench.rows.relation.columns if column.type.is_number):
         own = [Fraction(1, 10**column.type.scale)] * (
             column.type.is_exact and column.type.scale < 38
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from dpsql.plan.catalog import Catalog
-from dpsql.plan.expr import Expr
+from dpsql.plan.expr import Column, Expr
 from dpsql.plan.measurement import KeyValue, Measurement
 from dpsql.plan.relations import Relation
 from dpsql.privacy.cells import Sums
@@ -44,6 +44,9 @@ class Engine(Protocol):
 
     @property
     def public(self) -> PublicData: ...
+
+    def verify_one_value_each(self, stored: Sequence[Column]) -> None:
+        """Refuse the data unless each person has one value of each of these columns."""
 
     def sql(self, measurement: Measurement) -> str:
         """Return a query for the sums that `run` gives. It is the same whatever the data."""

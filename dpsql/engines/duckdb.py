@@ -1,7 +1,7 @@
 """A DuckDB file, held read-only. No text of the analyst's reaches this connection."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -16,12 +16,12 @@ from dpsql.dialects.duckdb import quote, sql
 from dpsql.engines import ExactGroups
 from dpsql.engines.duckdb_census import Census
 from dpsql.engines.duckdb_public import DuckDBPublic, send_frozen
-from dpsql.engines.duckdb_relations import Writer
+from dpsql.engines.duckdb_relations import Writer, one_spelling, select
 from dpsql.engines.duckdb_sql import Known, plain_sql, weighted_sql
 from dpsql.engines.duckdb_tables import DATABASE, create_view, describe, view_sql
-from dpsql.errors import DataError, QueryRefused
+from dpsql.errors import DataError, QueryRefused, SchemaError
 from dpsql.plan.catalog import Catalog
-from dpsql.plan.expr import Call, string, walk
+from dpsql.plan.expr import Call, Column, string, walk
 from dpsql.plan.functions.effort import check_effort
 from dpsql.plan.measurement import Measurement
 from dpsql.plan.relations import Relation
@@ -30,6 +30,8 @@ from dpsql.privacy.samplers import INT64_SAFE, Integers
 from dpsql.schema import Schema
 
 T = TypeVar("T")
+
+_UNVERIFIED = "The database could not be read to verify its keys."
 
 
 class DuckDBFile:
@@ -44,9 +46,7 @@ class DuckDBFile:
             raise _unopened(path, error) from None
         self.version = before if before == _version(path) else None
         try:
-            self.catalog = self._guarded(
-                partial(_catalog, schema), "The database could not be read to verify its keys."
-            )
+            self.catalog = self._guarded(partial(_catalog, schema), _UNVERIFIED)
         except BaseException:
             self._connection.close()
             raise
@@ -54,6 +54,27 @@ class DuckDBFile:
         self.public = DuckDBPublic(self._connection, self._writer)
         self._census = Census(self.catalog, self._writer)
         self._general_sql = lru_cache(maxsize=32)(self._write)
+
+    def verify_one_value_each(self, stored: Sequence[Column]) -> None:
+        for table, scan in self.catalog.scans.items():
+            rows = self.catalog.with_person(self.catalog.relation(table))
+            if (person := rows.ownership.person) and not rows.ownership.one_row_each:
+                for column in set(stored).intersection(scan.columns):
+                    self._verify_one_value(rows, person, column)
+
+    def _verify_one_value(self, rows: Relation, person: Column, column: Column) -> None:
+        pairs = select(
+            [f"DISTINCT {sql(person)} AS p", one_spelling(column)],
+            self._writer.source(rows, [person, column]),
+        )
+        query = (
+            f"SELECT 1 FROM ({pairs}) WHERE p IS NOT NULL GROUP BY p HAVING count(*) > 1 LIMIT 1"
+        )
+        if self._guarded(lambda cursor: cursor.execute(query).fetchall(), _UNVERIFIED):
+            raise SchemaError(
+                f"{column.name} is in partition_by, but some person has several values of it.",
+                hint="Partition by a column that never changes for a person. NULL is a value too.",
+            )
 
     def sql(self, measurement: Measurement) -> str:
         return self._general_sql(measurement)

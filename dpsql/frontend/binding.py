@@ -77,7 +77,8 @@ def _refusal(statement: Statement, text: str, error: Rejected, catalog: Catalog)
     ):
         name = found[1] or found[2]
         uses = [c for c in tree.find_all(exp.Column) if c.name.lower() == name.lower()]
-        place = place or (statement.place(uses[0]) if uses else None)
+        named = [use for use in uses if use.this.meta.get("start") == error.offset] or uses
+        place = statement.place(named[0].this) if named else place
         if name.lower() not in map(str.lower, known):
             message = f"There is no column {name} in the schema."
             hint = suggest(name, known) or f"The columns are: {', '.join(known[:40]) or 'none'}."

@@ -12,10 +12,10 @@ from dpsql.frontend import joins, within
 from dpsql.frontend.context import Context, Scope
 from dpsql.frontend.joins import Source
 from dpsql.frontend.knowledge import materialised
-from dpsql.frontend.rows import Field, Rows, substituted
+from dpsql.frontend.rows import Field, Rows
 from dpsql.frontend.scalars import Scalars
 from dpsql.plan import types
-from dpsql.plan.expr import Expr, columns, number
+from dpsql.plan.expr import Expr, columns, number, substituted
 from dpsql.plan.functions import call, cast
 from dpsql.plan.ownership import JoinKind
 from dpsql.plan.reductions import Frame, Reduction

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from dpsql.errors import QueryRefused
+from dpsql.frontend.canonical import canonical
 from dpsql.frontend.constants import Constants
 from dpsql.frontend.rows import Rows
 from dpsql.frontend.statement import Statement
@@ -15,7 +16,7 @@ from dpsql.plan.expr import Column
 from dpsql.plan.relations import Frozen
 from dpsql.postprocess.outer import describe_on, run_on
 from dpsql.postprocess.outputs import Released
-from dpsql.postprocess.stages import Run
+from dpsql.postprocess.stages import Supplier
 from dpsql.postprocess.tables import released_table
 from dpsql.privacy.cost import Cost
 from dpsql.release import PublicData
@@ -48,7 +49,7 @@ class Context:
     sandbox: Sandbox
     constants: Constants
     cost: Cost
-    run: Run  # for released results that later steps read
+    supplier: Supplier  # for released results that later steps read
     price: Callable[[int, Released], Released]
     released: list[Released] = field(default_factory=list)
     # How many of those were planned before any result was read. The rest may depend on one.
@@ -57,7 +58,7 @@ class Context:
     def release(self, build: Callable[[str], Released]) -> str:
         """Add a released table, and return its name."""
         index = len(self.released)
-        self.released.append(self.price(index, build(f"_dp_released{index}")))
+        self.released.append(self.price(index, canonical(build(f"_dp_released{index}"))))
         return self.released[index].name
 
     def is_correlated(self, query: exp.Expr, scope: Scope) -> bool:
@@ -82,7 +83,7 @@ class Context:
         listing = f"SELECT {'DISTINCT ' * distinct}{items or 'NULL'} FROM ({sql}) ORDER BY ALL"
         listing += f" LIMIT {MAX_FROZEN_ROWS + 1}"
         rows = run_on(
-            listing, read, [released_table(t, self.run) for t in read], self.sandbox
+            listing, read, [released_table(t, self.supplier) for t in read], self.sandbox
         ).values
         if len(rows) > MAX_FROZEN_ROWS or not usable:
             raise QueryRefused(

@@ -6,6 +6,7 @@ from itertools import combinations, product
 from sqlglot import exp
 
 from dpsql.errors import QueryRefused
+from dpsql.frontend.casts import decimal_type
 from dpsql.frontend.constants import is_constant
 from dpsql.frontend.scalars import Scalars
 from dpsql.plan import types
@@ -103,6 +104,8 @@ def parts_for(
 
 def key_type(expr: Expr) -> str:
     """Return the type that DuckDB gives a key. Our own integer arithmetic is wider."""
+    if expr.type.kind == "decimal":
+        return decimal_type(expr).name
     if expr.type.kind != "integer":
         return expr.type.name
     return max(_integer_types(expr), key=list(types.INTEGERS).index, default="INTEGER")

@@ -35,7 +35,7 @@ class Measures:
     ) -> None:
         self._context, self._rows, self._keys, self._joint = context, rows, keys, joint
         self._domains = public_domains(keys, joint)
-        self._negligible = context.cost.epsilon >= _NEGLIGIBLE_NOISE
+        self._negligible = context.cost.nominal_epsilon >= _NEGLIGIBLE_NOISE
 
     def plan(
         self, aggregates: Mapping[Aggregate, exp.Expr], counted: bool, known_rows: bool
@@ -75,7 +75,10 @@ class Measures:
             else:
                 measure = self._distinct(argument)
                 found = [
-                    Output(n, a.function, a.type, never_negative=True) for a, n in batch.items()
+                    Output(
+                        n, a.function, a.type, never_negative=True, argument=statistics.identity(a)
+                    )
+                    for a, n in batch.items()
                 ]
             outputs |= {
                 a: replace(o, measure=len(measures)) for a, o in zip(batch, found, strict=True)
@@ -127,7 +130,7 @@ class Measures:
         ownership = source.ownership
         if ownership.anchors and not ownership.one_row_each:
             # More groups raise the threshold as much as the counts, until noise no longer matters.
-            limit = min(math.ceil(self._context.cost.epsilon / 4), ownership.cap or 10_000)
+            limit = min(math.ceil(self._context.cost.nominal_epsilon / 4), ownership.cap or 10_000)
             keyed, made, keys = self._keyed(source)
             source = Sample(keyed, made, limit)
         return Measurement(

@@ -21,10 +21,11 @@ from dpsql.frontend.relations import Splitter
 from dpsql.frontend.statement import TOO_DEEP, parse
 from dpsql.plan.measurement import Measurement
 from dpsql.postprocess.outer import Outer, prepare
-from dpsql.postprocess.outputs import Part
-from dpsql.postprocess.stages import Run, imagine, measure
+from dpsql.postprocess.outputs import Output, Part, Released
+from dpsql.postprocess.reuse import NotReleased, Reusing
+from dpsql.postprocess.stages import Supplier, measure
 from dpsql.privacy.cost import Cost
-from dpsql.release import Curator, Release, Ticket
+from dpsql.release import Curator, Release
 from dpsql.sandbox import Rejected, Sandbox
 
 # Functions whose values are folded into a plan, and are different the next time. A false match
@@ -35,33 +36,39 @@ _CHANGING = re.compile(
 )
 
 
-class _NotStored(Exception):
-    pass
-
-
 @dataclass(frozen=True)
 class Plan:
     sql: str
     cost: Cost
+    cells: frozenset[int] | None  # of the partition, that it can reach; None for all
     outer: Outer
-    independent: list[Part]  # those that read no released result
-    again: Callable[[Run], Outer] | None  # plans the rest on real results
+    independent: list[Released]  # those that read no released result
+    again: Callable[[Supplier], Outer] | None  # plans the rest on real results
     lasting: bool  # whether the same text always gets this plan
 
-    def settled(self, ticket: Ticket) -> Outer:
+    def settled(self, supplier: Reusing) -> Outer:
         """Return the outer query, once whatever it is planned on has been released."""
-
-        def replay(measurement: Measurement) -> Release:
-            if (release := ticket.replay(measurement)) is None:
-                raise _NotStored
-            return release
-
-        # What can be replayed is found first, so that the charge leaves it out.
-        for part in self.independent if len(self.independent) > 1 else ():
-            with suppress(_NotStored):
-                measure(part, replay)
+        parts: dict[Part, list[Output]] = {}
+        for table in self.independent:
+            for part in table.parts:
+                parts.setdefault(part, []).extend(table.outputs)
+        # What has been released is found first, so that the charge leaves it out.
+        supplier.measuring = False
+        for part, outputs in parts.items() if len(parts) > 1 or self.independent[1:] else ():
+            with suppress(NotReleased):
+                measure(part, outputs, supplier)
+        supplier.measuring = True
         with _refusing():
-            return self.again(ticket.run) if self.again else self.outer
+            return self.again(supplier) if self.again else self.outer
+
+
+class _Checking(Supplier):
+    def __init__(self, curator: Curator) -> None:
+        self._curator = curator
+
+    def release(self, measurement: Measurement) -> Release:
+        self._curator.sql(measurement)
+        return super().release(measurement)
 
 
 def plan(
@@ -72,32 +79,28 @@ def plan(
         lasting = not _CHANGING.search(statement.text)
         header = bind(statement, curator.catalog, sandbox)
         services = curator.catalog, curator.public, sandbox, Constants(sandbox)
-        context = Context(statement, *services, cost, imagine, lambda _, table: table)
+        context = Context(statement, *services, cost, Supplier(), lambda _, table: table)
         Splitter(context).public(statement.tree, {})
         costs, total = shares(context.released, context.independent, cost)
         tables = [priced(*each) for each in zip(context.released, costs, strict=True)]
         outer = prepare(statement.tree, tables, header, sandbox)
 
-        def checked(measurement: Measurement) -> Release:
-            curator.sql(measurement)
-            return imagine(measurement)
-
         # Whatever would be refused must be refused before the first measurement is charged.
-        parts = [part for table in tables for part in table.parts]
-        for part in parts if sum(len(part.measurements) for part in parts) > 1 else ():
-            measure(part, checked)
+        steps = [step for table in tables for part in table.parts for step in part.measurements]
+        for table in tables if steps[1:] else ():
+            for part in table.parts:
+                measure(part, table.outputs, _Checking(curator))
+        cells = curator.reach(steps)
 
-    def again(run: Run) -> Outer:
+    def again(supplier: Supplier) -> Outer:
         fresh = parse(sql, parameters)
         bind(fresh, curator.catalog, sandbox)
-        real = Context(fresh, *services, cost, run, lambda i, table: priced(table, costs[i]))
+        real = Context(fresh, *services, cost, supplier, lambda i, table: priced(table, costs[i]))
         Splitter(real).public(fresh.tree, {})
         return prepare(fresh.tree, real.released, header, sandbox)
 
-    parts = [part for table in tables[: context.independent] for part in table.parts]
-    return Plan(
-        statement.text, total, outer, parts, None if context.independent is None else again, lasting
-    )
+    second = None if context.independent is None else again
+    return Plan(statement.text, total, cells, outer, tables[: context.independent], second, lasting)
 
 
 @contextmanager

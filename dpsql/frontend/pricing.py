@@ -30,9 +30,9 @@ def shares(
     weight = sum(sum(weights.values()) for weights, _ in needs.values())
     thresholds = sum(len(thresholded) for _, thresholded in needs.values())
     costs = {
-        name: Cost(
-            cost.epsilon * sum(weights.values()) / (weight or 1),
-            cost.delta * len(thresholded) / (thresholds or 1),
+        name: cost.part(
+            sum(weights.values()) / (weight or Fraction(1)),
+            Fraction(len(thresholded), thresholds or 1),
         )
         for name, (weights, thresholded) in needs.items()
     }
@@ -50,9 +50,8 @@ def priced(table: Released, cost: Cost) -> Released:
     changed = {
         measurement: replace(
             measurement,
-            cost=Cost(
-                cost.epsilon * weight / total,
-                cost.delta / len(thresholded) if measurement in thresholded else Fraction(0),
+            cost=cost.part(
+                weight / total, Fraction(measurement in thresholded, len(thresholded) or 1)
             ),
         )
         for measurement, weight in weights.items()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from dpsql import schema
 from dpsql.frontend.facts import Facts
-from dpsql.plan.expr import TRUE, Call, Column, Expr, conjuncts
+from dpsql.plan.expr import TRUE, Column, Expr, conjuncts, substituted
 from dpsql.plan.functions import call
 from dpsql.plan.measurement import KeyValue
 from dpsql.plan.relations import Filter, Relation, renamed, renaming
@@ -95,13 +95,3 @@ class Rows:
 
 def all_of(conditions: Sequence[Expr]) -> Expr:
     return call("and", *conditions) if len(conditions) > 1 else next(iter(conditions), TRUE)
-
-
-def substituted(expr: Expr, new: Mapping[Expr, Expr] | Mapping[Column, Column]) -> Expr:
-    if not new:
-        return expr
-    if found := new.get(expr):  # type: ignore[arg-type]
-        return found
-    if isinstance(expr, Call):
-        return replace(expr, args=tuple(substituted(arg, new) for arg in expr.args))
-    return expr

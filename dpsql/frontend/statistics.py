@@ -92,7 +92,7 @@ def moments(
             )
             positive = positive or aggregate.function == "count"
             output = replace(output, statistic=index, offset=float(offset), never_negative=positive)
-        outputs.append(output)
+        outputs.append(replace(output, argument=identity(aggregate)))
     return tuple(each for each, _ in planned) or (Statistic(Cells(Kind.ROWS)),), outputs
 
 
@@ -126,9 +126,23 @@ def ranks(
         argument, first, last = call("/", shifted, number(unit)), 0, last - first
     tree = Statistic(Cells(Kind.TREE, first, max(last, first + 1)), argument, grid, (first, last))
     return tree, [
-        Output(node, each.function, each.type, 0, 0, offset, unit, float(each.fraction))
+        Output(
+            node,
+            each.function,
+            each.type,
+            0,
+            0,
+            offset,
+            unit,
+            float(each.fraction),
+            argument=identity(each),
+        )
         for each, node in aggregates.items()
     ]
+
+
+def identity(aggregate: Aggregate) -> str:
+    return ", ".join(map(sql, _arguments(aggregate)))
 
 
 def _arguments(aggregate: Aggregate) -> tuple[Expr, ...]:

@@ -14,8 +14,8 @@ from dpsql.frontend.correlation import by_outer_rows
 from dpsql.frontend.grouping import grouping_sets
 from dpsql.frontend.joins import Source
 from dpsql.frontend.knowledge import column_for, with_columns
-from dpsql.frontend.rows import Rows, all_of, substituted
-from dpsql.plan.expr import FALSE, NULL, TRUE, Column, Constant, Expr, columns
+from dpsql.frontend.rows import Rows, all_of
+from dpsql.plan.expr import FALSE, NULL, TRUE, Column, Constant, Expr, columns, substituted
 from dpsql.plan.functions import call, cast
 from dpsql.plan.reductions import Reduction
 from dpsql.plan.relations import Lookup, extended

@@ -1,8 +1,9 @@
 """Row expressions: each one's value depends on a single row."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from typing import Any
 
 from dpsql.errors import QueryRefused
 from dpsql.plan import types
@@ -100,6 +101,15 @@ def walk(expr: Expr) -> Iterator[Expr]:
 def columns(*exprs: Expr) -> list[Column]:
     """Return the columns that the expressions read, each once."""
     return list({node: None for expr in exprs for node in walk(expr) if isinstance(node, Column)})
+
+
+def substituted(expr: Expr, new: Mapping[Any, Expr]) -> Expr:
+    """Return an expression with some of its parts replaced by others of the same types."""
+    if not new or expr in new:
+        return new.get(expr, expr)
+    if isinstance(expr, Call):
+        return replace(expr, args=tuple(substituted(arg, new) for arg in expr.args))
+    return expr
 
 
 def conjuncts(predicate: Expr) -> list[Expr]:

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpsql.plan.measurement import Measurement
+from dpsql.plan.measurement import Statistic
 from dpsql.postprocess.outputs import Output
 from dpsql.privacy.cells import Kind
-from dpsql.privacy.laplace import Laplace
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -32,30 +31,17 @@ class Estimate(NamedTuple):
     upward: Floats | None = None  # the margin above the value, where it differs
 
 
-def cell_margin(mechanism: Laplace) -> float:
-    """Return the half-width that holds one cell's noise 95% of the time, in rows.
-
-    A weighted sum of such draws has lighter tails than one draw, so margins add in quadrature.
-    """
-    scale = float(mechanism.scale)
-    whole = math.ceil(scale * math.log(40 / (1 + math.exp(-1 / scale)))) - 1
-    return max(scale * math.log(20), whole) / mechanism.unit
-
-
-def cell_deviation(mechanism: Laplace) -> float:
-    rate = float(1 / mechanism.scale)
-    return math.sqrt(2 * math.exp(-rate)) / -math.expm1(-rate) / mechanism.unit
-
-
 def stands_clear(value: Floats, margin: Floats | float, tries: int) -> Flags:
     """Return where a count is too large to be noise, allowing for how many are looked at."""
     return value >= np.maximum(margin * math.log(max(tries, 1) / FALSE_ALARM, 20), 0.5)
 
 
 class Estimator:
-    def __init__(self, measurement: Measurement, cells: Floats, margin: Floats | float) -> None:
+    def __init__(
+        self, statistics: Sequence[Statistic], cells: Floats, margin: Floats | float
+    ) -> None:
         """Take a row of cells for each group, and the margin of each cell."""
-        self._statistics = measurement.statistics
+        self._statistics = statistics
         self._margin = margin
         self._cells: list[Floats] = []  # for each statistic, without its NULL cell
         self._totals: list[Floats] = []

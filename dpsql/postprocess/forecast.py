@@ -1,15 +1,16 @@
 """Expected errors, from running the estimator on the cells of an imagined group."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from dpsql.explanation import AggregateForecast
-from dpsql.plan.measurement import Measurement
-from dpsql.postprocess.estimates import Estimator, Floats, cell_deviation, cell_margin
+from dpsql.plan.measurement import Measurement, Statistic
+from dpsql.postprocess.estimates import Estimator, Floats
 from dpsql.postprocess.outputs import Output
 from dpsql.postprocess.tables import reader
 from dpsql.privacy.cells import Cells, Kind
+from dpsql.privacy.mechanism import Mechanism
 from dpsql.syntax import to_sql
 
 ASSUMED_ROWS = 1000
@@ -51,27 +52,46 @@ def forecast(
             "std": width * share**0.5,
         }.get(output.function[:3], width * share)
 
-    def error(measurement: Measurement, of_cell: float) -> float:
-        cells = np.concatenate([_spread(s.cells) for s in measurement.statistics])
-        estimator = reader(measurement, cells[None, :] * _MANY, of_cell)
-        if not isinstance(estimator, Estimator):
-            return width * min(float(estimator.rank_margin(output)[0]) / (rows or 1), 1)
-        if known_rows is not None and output.function != "count distinct":
-            estimator.settle(np.ones(1, dtype=bool), _MANY, exactly=True)
-        found = estimator.estimate(output)
-        size = float(found.margin[0]) * (_MANY / rows if rows else 1)
-        if output.function.startswith("stddev") and size:
-            return size / (2 * float(found.value[0]) ** 0.5 or 1)
-        return size
+    def errors(of_cell: Callable[[Mechanism], float]) -> list[float]:
+        return [
+            expected_margin(
+                m.statistics, output, of_cell(m.mechanism), rows, known_rows is not None
+            )
+            for m in measurements
+        ]
 
     return AggregateForecast(
         to_sql(output.written),
         bounds,
         sensitivity,
         rows,
-        [error(m, cell_deviation(m.mechanism)) for m in measurements],
-        [error(m, cell_margin(m.mechanism)) for m in measurements],
+        errors(lambda mechanism: mechanism.deviation),
+        errors(lambda mechanism: mechanism.margin),
     )
+
+
+def expected_margin(
+    statistics: Sequence[Statistic],
+    output: Output,
+    of_cell: float,
+    rows: int | None = None,
+    known_rows: bool = False,
+) -> float:
+    """Return an aggregate's margin in a group of `rows`, given the margin of one cell."""
+    cells = np.concatenate([_spread(statistic.cells) for statistic in statistics])
+    estimator = reader(statistics, cells[None, :] * _MANY, of_cell)
+    if not isinstance(estimator, Estimator):
+        tree = statistics[0]
+        width = output.unit * float((tree.clip[1] - tree.clip[0]) * tree.step)
+        share = float(estimator.rank_margin(output)[0]) / (rows or 1)
+        return width * (min(share, 1) if rows else share)
+    if known_rows and output.function != "count distinct":
+        estimator.settle(np.ones(1, dtype=bool), _MANY, exactly=True)
+    found = estimator.estimate(output)
+    size = float(found.margin[0]) * (_MANY / rows if rows else 1)
+    if output.function.startswith("stddev") and size:
+        return size / (2 * float(found.value[0]) ** 0.5 or 1)
+    return size
 
 
 def _spread(cells: Cells) -> Floats:

@@ -17,12 +17,12 @@ class Groups:
     other: Flags  # where some key is NULL or undeclared
     of: NDArray[np.int64] | None  # which group each measured one adds to; None where they are these
 
-    def totals(self, cells: Floats, margin: float) -> tuple[Floats, Floats | float]:
+    def totals(self, cells: Floats, margin: Floats | float) -> tuple[Floats, Floats | float]:
         if self.of is None:
             return cells, margin
         totals = np.zeros((len(self.other), cells.shape[1]))
         np.add.at(totals, self.of, cells)
-        return totals, margin * np.sqrt(np.bincount(self.of))
+        return totals, np.sqrt(np.bincount(self.of, np.ones(len(cells)) * margin**2))
 
 
 def groups_of(domains: tuple[Domain, ...], kept: set[int]) -> Groups:

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlglot import exp
 
-from dpsql.errors import DataError
+from dpsql.errors import DataError, QueryRefused
 from dpsql.plan import types
 from dpsql.postprocess.estimates import Floats
 from dpsql.postprocess.intervals import Carried, Carrier, Columns
 from dpsql.postprocess.margins import Ends, NoInterval
 from dpsql.postprocess.outputs import GROUPING, Released, key_column, output_column
-from dpsql.postprocess.stages import Run
+from dpsql.postprocess.stages import Supplier
 from dpsql.postprocess.tables import Table, released_table
 from dpsql.sandbox import Rejected, Rows, Sandbox
 from dpsql.syntax import to_sql
@@ -37,8 +37,8 @@ class Outer:
     sql: str = ""
     carried: Columns = field(default_factory=list)  # empty where `sql` carries no intervals
 
-    def answer(self, run: Run, sandbox: Sandbox) -> tuple[Rows, Intervals, list[str]]:
-        tables = [released_table(released, run) for released in self.released]
+    def answer(self, supplier: Supplier, sandbox: Sandbox) -> tuple[Rows, Intervals, list[str]]:
+        tables = [released_table(released, supplier) for released in self.released]
         notes = [note for table in tables for note in table.notes]
         if self.picked is not None:
             return *self._pick(tables[0], self.picked), notes
@@ -46,6 +46,8 @@ class Outer:
         try:
             found = run_on(self.sql, self.released, tables, sandbox)
         except Rejected as error:
+            if not self.released:
+                raise QueryRefused(str(error), hint="Correct the SQL and ask again.") from None
             raise DataError(
                 f"The SQL above the noise failed: {error}",
                 hint="Correct it and ask again. The same aggregates are replayed at no cost.",

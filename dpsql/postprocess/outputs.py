@@ -49,6 +49,7 @@ class Output:
     unit: float = 1
     fraction: float = 0  # of a quantile
     never_negative: bool = False  # a count, or a sum of such values
+    argument: str = ""  # the same for equal arguments, by which earlier releases are found
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,21 @@ order, and gives a tied value as it is.
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from dpsql.plan.measurement import Measurement
+from dpsql.plan.measurement import Statistic
 from dpsql.postprocess.estimates import Estimate, Flags, Floats, stands_clear
 from dpsql.postprocess.outputs import Output
 
 
 class Quantiles:
-    def __init__(self, measurement: Measurement, cells: Floats, margin: Floats | float) -> None:
-        self._statistic = measurement.statistics[0]
+    def __init__(
+        self, statistics: Sequence[Statistic], cells: Floats, margin: Floats | float
+    ) -> None:
+        self._statistic = statistics[0]
         sizes = self._statistic.cells.levels
         depth, branching = len(sizes), sizes[0]
         # A row is shared among the levels, so each level's cells are scaled back up.
@@ -76,7 +79,8 @@ def _consistent(levels: list[Floats], branching: int) -> tuple[Floats, float]:
     """Return the finest bins, and the variance of a coarsest one in units of a cell's."""
 
     def totals(level: Floats) -> Floats:
-        return level.reshape(len(level), level.shape[1] // branching, branching).sum(axis=2)
+        families = level.reshape(len(level), level.shape[1] // branching, branching)
+        return np.asarray(families.sum(axis=2))
 
     blended, variance = [levels[-1]], 1.0
     for level in reversed(levels[:-1]):

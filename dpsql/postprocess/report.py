@@ -13,7 +13,7 @@ from dpsql.privacy.cost import Cost
 from dpsql.syntax import to_sql
 
 
-def notes(tables: Sequence[Released]) -> list[str]:
+def notes(tables: Sequence[Released], thresholds: bool = True) -> list[str]:
     found = []
     for table in tables:
         for part in table.parts:
@@ -21,6 +21,8 @@ def notes(tables: Sequence[Released]) -> list[str]:
                 found.append(
                     "The number of rows is declared in the schema, so it is exact and free."
                 )
+            elif part.thresholded and not thresholds:
+                found.append("Rare groups are withheld.")
             elif part.thresholded:
                 what = "count of people" if part.selection else "count"
                 found.append(
@@ -30,7 +32,9 @@ def notes(tables: Sequence[Released]) -> list[str]:
             elif part.keys and not table.outputs:
                 found.append("Every value that the schema allows is listed, present or not.")
         if any(output.function in ("min", "max") for output in table.outputs):
-            found.append("MIN and MAX are private estimates of the extremes, and lie inside them.")
+            found.append(
+                "MIN and MAX are private estimates of the extremes, and tend to lie inside them."
+            )
     return list(dict.fromkeys(found))
 
 
@@ -50,7 +54,7 @@ def explanation(
                 runnable = first if shape is not None or chooses else _without_groups(first)
                 new = MeasurementForecast(
                     sql=sql_of(runnable),
-                    share=float(first.cost.epsilon / cost.epsilon),
+                    share=float((first.cost.epsilon + first.cost.rho) / (cost.epsilon + cost.rho)),
                     groups=None if shape is None else math.prod(size - 1 for size in shape),
                     thresholds=[_threshold(step) for step in steps] if chooses else None,
                     aggregates=[],
@@ -65,11 +69,11 @@ def explanation(
                     "The figures are for a cap of 1, and grow in proportion to it."
                 )
     return Explanation(
-        epsilons=[float(each.epsilon) for _, each in plans],
+        epsilons=[each.nominal_epsilon for _, each in plans],
         delta=float(cost.delta),
         measurements=list(forecasts.values()),
         outer_sql=to_sql(outer.tree),
-        notes=[*notes(outer.released), *said[:1]],
+        notes=[*notes(outer.released, thresholds=False), *said[:1]],
     )
 
 

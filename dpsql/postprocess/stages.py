@@ -1,57 +1,79 @@
 """Run a part's measurements in order. The later ones take their groups and cap from the earlier."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dpsql.errors import QueryRefused
-from dpsql.plan.measurement import Domain, Measurement
+from dpsql.plan.measurement import Domain, KeyValue, Measurement, Statistic
 from dpsql.plan.relations import Sample
 from dpsql.postprocess.caps import choose_cap
-from dpsql.postprocess.estimates import cell_margin
-from dpsql.postprocess.outputs import Part
+from dpsql.postprocess.estimates import Floats
+from dpsql.postprocess.outputs import Output, Part
 from dpsql.privacy.cells import Kind
 from dpsql.release import Release
-
-Run = Callable[[Measurement], Release]
 
 _MOST_TREE_CELLS = 4_000_000
 _STRIDES = [digit * 10**power for power in range(6) for digit in (1, 2, 5)]
 
 
 @dataclass(frozen=True)
-class Measured:
-    releases: list[tuple[Measurement, Release]]  # for each measure, or else the selection alone
-    notes: list[str]
+class Reading:
+    """Noisy cells for a measurement's groups, which may be laid out as an earlier one's were."""
+
+    measurement: Measurement
+    statistics: tuple[Statistic, ...]
+    cells: Floats
+    margin: Floats | float  # of each group's cells
+    keys: list[list[KeyValue]]  # of the groups that passed a threshold
+    outputs: Mapping[Output, Output]  # how to read each aggregate from `statistics`
+
+    @staticmethod
+    def of(measurement: Measurement, release: Release, outputs: Sequence[Output]) -> "Reading":
+        own, margin = {output: output for output in outputs}, measurement.mechanism.margin
+        return Reading(
+            measurement, measurement.statistics, release.cells, margin, release.keys, own
+        )
 
 
-def measure(part: Part, run: Run) -> Measured:
-    releases, notes = [], []
-    for each in part.measures:
+class Supplier:
+    """Where releases come from. This one imagines them, to try a plan before it is paid for."""
+
+    def release(self, measurement: Measurement) -> Release:
+        """Return what an empty table would give without noise."""
+        groups = 0 if measurement.shape is None else math.prod(measurement.shape)
+        width = sum(statistic.cells.width for statistic in measurement.statistics)
+        return Release(np.zeros((groups, width)), [[] for _ in measurement.keys])
+
+    def read(self, measurement: Measurement, outputs: Sequence[Output]) -> Reading:
+        return Reading.of(measurement, self.release(measurement), outputs)
+
+
+def measure(
+    part: Part, outputs: Sequence[Output], supplier: Supplier
+) -> tuple[list[Reading], list[str]]:
+    """Return a reading for each measure, or else of the selection alone, and notes on them."""
+    readings, notes = [], []
+    for index, each in enumerate(part.measures):
         measurement = each.measurement
         if part.selection:
-            chosen = tuple(zip(*run(part.selection).keys, strict=True))
+            chosen = tuple(zip(*supplier.release(part.selection).keys, strict=True))
             measurement = replace(
                 measurement, joint=(Domain(tuple(range(len(part.keys))), chosen),)
             )
         if each.sizes:
-            choice = choose_cap(run(each.sizes).cells[:, 0], cell_margin(each.sizes.mechanism))
+            choice = choose_cap(
+                supplier.release(each.sizes).cells[:, 0], each.sizes.mechanism.margin
+            )
             measurement = _with_cap(measurement, choice.cap)
             notes.append(choice.note)
-        measurement = _coarsened(measurement)
-        releases.append((measurement, run(measurement)))
+        own = [output for output in outputs if output.measure == index]
+        readings.append(supplier.read(_coarsened(measurement), own))
     if part.selection and not part.measures:
-        releases.append((part.selection, run(part.selection)))
-    return Measured(releases, notes)
-
-
-def imagine(measurement: Measurement) -> Release:
-    """Return what an empty table would give without noise, to try a plan on before it is paid."""
-    groups = 0 if measurement.shape is None else math.prod(measurement.shape)
-    width = sum(statistic.cells.width for statistic in measurement.statistics)
-    return Release(np.zeros((groups, width)), [[] for _ in measurement.keys])
+        readings.append(Reading.of(part.selection, supplier.release(part.selection), ()))
+    return readings, notes
 
 
 def _with_cap(measurement: Measurement, cap: int) -> Measurement:

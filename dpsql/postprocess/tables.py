@@ -1,6 +1,6 @@
 """Released tables: a row for each group shown, with each aggregate's value and interval."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,20 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpsql.plan import types
-from dpsql.plan.measurement import Measurement
+from dpsql.plan.measurement import Statistic
 from dpsql.postprocess.estimates import (
     Estimate,
     Estimator,
     Flags,
     Floats,
-    cell_margin,
     stands_clear,
 )
 from dpsql.postprocess.groups import Groups, groups_of
 from dpsql.postprocess.outputs import Output, Part, Released
 from dpsql.postprocess.plausible import non_negative, whole
 from dpsql.postprocess.quantiles import Quantiles
-from dpsql.postprocess.stages import Run, measure
+from dpsql.postprocess.stages import Supplier, measure
 from dpsql.privacy.cells import Kind
 
 
@@ -42,8 +41,8 @@ class Table:
     notes: list[str]
 
 
-def released_table(released: Released, run: Run) -> Table:
-    pieces = [piece for part in released.parts for piece in _pieces(released, part, run)]
+def released_table(released: Released, supplier: Supplier) -> Table:
+    pieces = [piece for part in released.parts for piece in _pieces(released, part, supplier)]
     if len(pieces) == 1:
         return pieces[0]
     return Table(
@@ -58,30 +57,27 @@ def released_table(released: Released, run: Run) -> Table:
 
 
 def reader(
-    measurement: Measurement, cells: Floats, margin: Floats | float
+    statistics: Sequence[Statistic], cells: Floats, margin: Floats | float
 ) -> Estimator | Quantiles:
-    is_tree = measurement.statistics[0].cells.kind is Kind.TREE
-    return (Quantiles if is_tree else Estimator)(measurement, cells, margin)
+    is_tree = statistics[0].cells.kind is Kind.TREE
+    return (Quantiles if is_tree else Estimator)(statistics, cells, margin)
 
 
-def _pieces(released: Released, part: Part, run: Run) -> Iterator[Table]:
-    measured = measure(part, run)
-    if not measured.releases:
+def _pieces(released: Released, part: Part, supplier: Supplier) -> Iterator[Table]:
+    readings, notes = measure(part, released.outputs, supplier)
+    if not readings:
         rows, none = np.full(1, float(released.most_rows or 0)), np.full(1, np.nan)
         column = NoisyColumn(rows, none, none, rows)
         yield Table([], np.zeros(1, np.int64), [column] * len(released.outputs), [])
         return
-    first, release = measured.releases[0]
+    release, first = readings[0], readings[0].measurement
     for kept in part.sets:
         if first.domains is None:
             keys = {i: np.array(values, object) for i, values in enumerate(release.keys)}
             groups = Groups(keys, np.zeros(len(release.cells), dtype=bool), None)
         else:
             groups = groups_of(first.domains, {part.keys.index(key) for key in kept})
-        readers = [
-            reader(m, *groups.totals(r.cells, cell_margin(m.mechanism)))
-            for m, r in measured.releases
-        ]
+        readers = [reader(r.statistics, *groups.totals(r.cells, r.margin)) for r in readings]
         shown, carried = ~groups.other, False
         exact = released.all_rows and not part.thresholded
         if not part.thresholded and groups.other.any():
@@ -94,18 +90,38 @@ def _pieces(released: Released, part: Part, run: Run) -> Iterator[Table]:
             total = (released.most_rows or 0) - carried * main.rows[~shown].sum()
             main.settle(shown, total, exactly=not kept)
         size, count = int(shown.sum()), len(released.key_types)
-        yield Table(
+        table = Table(
             [
                 groups.keys[part.keys.index(i)][shown] if i in kept else np.full(size, None)
                 for i in range(count)
             ],
             np.full(size, sum(1 << i for i in range(count) if i not in kept)),
             [
-                _column(released, o, readers[o.measure].estimate(o), shown, carried, exact)
+                _column(
+                    released,
+                    o,
+                    readers[o.measure].estimate(readings[o.measure].outputs[o]),
+                    shown,
+                    carried,
+                    exact,
+                )
                 for o in released.outputs
             ],
-            measured.notes,
+            notes,
         )
+        yield table if list(part.keys) == sorted(part.keys) else _by_written_keys(table)
+
+
+def _by_written_keys(table: Table) -> Table:
+    """Return the rows by the keys in the order written, which is not the order measured."""
+    ranks = []
+    for keys in reversed(table.keys):
+        values = keys.tolist()
+        first = {value: i for i, value in enumerate(dict.fromkeys(values))}
+        ranks.append([len(first) if value is None else first[value] for value in values])
+    order = np.lexsort(ranks)
+    columns = [NoisyColumn(*(each[order] for each in column)) for column in table.columns]
+    return Table([keys[order] for keys in table.keys], table.grouping[order], columns, table.notes)
 
 
 def _counts_rows(released: Released) -> bool:
