@@ -69,6 +69,12 @@ COUNTED = {
     "a constant again after padding": f"""(SELECT DISTINCT c.id, 1 AS k
         FROM customers c LEFT JOIN (SELECT customer, 1 AS one FROM orders) o ON {OWN})
         WHERE k = 1""",
+    "last value of a whole partition": """(SELECT DISTINCT customer,
+        last_value(id) OVER (PARTITION BY customer) FROM orders)""",
+    "last of the rows that pass a filter": """(SELECT customer FROM orders GROUP BY 1
+        HAVING last(total ORDER BY id) FILTER (status = 'new') > 0)""",
+    "a released count of no rows": """customers a
+        WHERE (SELECT count(*) + 1 FROM customers b WHERE b.country = a.country) = 1""",
     "above the average": "orders WHERE total > (SELECT avg(total) FROM orders)",
     "above the group's average": """orders a
         WHERE total > (SELECT avg(total) FROM orders b WHERE b.status = a.status)""",
@@ -77,6 +83,7 @@ QUERIES = {
     **{title: f"SELECT count(*) FROM {source}" for title, source in COUNTED.items()},
     "moments through a link": "SELECT product, sum(quantity), var(quantity) FROM items GROUP BY 1",
     "undeclared keys": "SELECT coupon, count(*), sum(total) FROM orders GROUP BY 1",
+    "undeclared keys with a quantile": "SELECT town, count(*), max(age) FROM customers GROUP BY 1",
     "left join": f"""SELECT segment, count(*), count(o.id), sum(total)
         FROM customers c LEFT JOIN orders o ON {OWN} AND status = 'paid' GROUP BY 1""",
     "public bounds": "SELECT sum(price * quantity) FROM items JOIN products ON sku = product",
@@ -257,7 +264,7 @@ def people_named_by(folder, first: str, second: str):
 
 @pytest.mark.parametrize("kinds", [("integer", "text"), ("float", "float")])
 def test_ids_are_all_integers_or_all_text(tmp_path, kinds):
-    with pytest.raises(dpsql.SchemaError, match="integer|one type|same type"):
+    with pytest.raises(dpsql.SchemaError, match=r"integer|one type|same type"):
         people_named_by(tmp_path, *kinds).connect()
 
 

@@ -23,6 +23,9 @@ from dpsql.postprocess.outputs import QUANTILES, Measure, Output
 from dpsql.privacy.cells import Cells, Kind
 
 _ROWS = (Statistic(Cells(Kind.ROWS)),)
+# Equal measurements are paid for once. A selection must not equal the COUNT(*) that follows it,
+# which is run again on the chosen groups.
+_SELECTING = (Statistic(Cells(Kind.ROWS, nullable=False)),)
 # From here on the noise is negligible, so every sum gets a count, by which it is NULL when empty,
 # and quantiles get finer bins.
 _NEGLIGIBLE_NOISE = 100
@@ -134,7 +137,7 @@ class Measures:
             keyed, made, keys = self._keyed(source)
             source = Sample(keyed, made, limit)
         return Measurement(
-            source, keys, _ROWS, source.ownership.cap or 1, self._context.cost, self._joint
+            source, keys, _SELECTING, source.ownership.cap or 1, self._context.cost, self._joint
         )
 
     def _people(self) -> Measure:

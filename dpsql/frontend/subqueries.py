@@ -1,5 +1,6 @@
 """Subqueries in expressions on private rows. Each becomes a join, a look-up or a constant."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -9,18 +10,20 @@ from dpsql.errors import QueryRefused
 from dpsql.frontend import joins, within
 from dpsql.frontend.aggregation import Aggregation
 from dpsql.frontend.block import Block
+from dpsql.frontend.calls import written
 from dpsql.frontend.context import Context, Scope
 from dpsql.frontend.correlation import by_outer_rows
 from dpsql.frontend.grouping import grouping_sets
 from dpsql.frontend.joins import Source
 from dpsql.frontend.knowledge import column_for, with_columns
+from dpsql.frontend.padding import on_padding
 from dpsql.frontend.rows import Rows, all_of
 from dpsql.plan.expr import FALSE, NULL, TRUE, Column, Constant, Expr, columns, substituted
 from dpsql.plan.functions import call, cast
 from dpsql.plan.reductions import Reduction
 from dpsql.plan.relations import Lookup, extended
 from dpsql.plan.types import TEXT
-from dpsql.syntax import is_grouped, to_sql
+from dpsql.syntax import is_aggregate, is_grouped, to_sql
 
 
 class Compiler(Protocol):
@@ -181,6 +184,7 @@ class Subqueries:
         """Answer an aggregate over other people with noise, for each key, and join that back."""
         subjects, keys = by_outer_rows(block, inner, node)
         select = inner.select
+        empty = select.expressions[0].unalias().transform(_on_no_rows)
         columns_ = Aggregation(
             inner, lambda query: self._compiler.public(query, inner.scope), keys
         ).rewrite()
@@ -192,6 +196,10 @@ class Subqueries:
         counted = block.rows.row_count
         joined = joins.join(self._context, block.rows, Source(rows, node), equal, "left")
         block.rows = replace(joined, row_count=counted)
+        with suppress(QueryRefused):  # it may call what is allowed only on released values
+            default = block.lower(empty)
+            if on_padding(default, frozenset()) != NULL:
+                return call("case", call("is null", by[0]), default, value)
         return value
 
     def _look_up(
@@ -208,6 +216,12 @@ class Subqueries:
         relation = Lookup(left.relation, right.relation, condition, count, tuple(added.items()))
         block.rows = with_columns(self._context, left, relation, right, added, may_be_empty=True)
         return outputs
+
+
+def _on_no_rows(node: exp.Expr) -> exp.Expr:
+    if not is_aggregate(node):
+        return node
+    return exp.Literal.number(0) if written(node).name == "count" else exp.Null()
 
 
 def _floats_as_text(rows: Rows, condition: Expr) -> tuple[Rows, Expr]:

@@ -54,8 +54,11 @@ def reduction(node: exp.Expr, scalars: Scalars) -> Reduction:
         argument = call("case", call("is null", by), Constant(None, argument.type), argument)
     if name == "last":
         order = tuple(Ordering(t.expr, not t.descending, not t.nulls_first) for t in order)
-    if argument and (name.startswith("arg_") or (name in ("first", "last") and found.conditions)):
+    if argument and name.startswith("arg_"):
         order = (Ordering(call("is null", argument)), *order)
+    if name in ("first", "last") and found.conditions:  # the rows that pass come first
+        passes = call("and", *map(scalars.condition, found.conditions))
+        order = (Ordering(passes, descending=True), *order)
     name = "first" if name in ("last", "arg_min", "arg_max") else name
     name += " distinct" * (found.distinct and name not in ("min", "max"))
     if name not in AGGREGATES:
@@ -131,11 +134,10 @@ def window(
     order = orderings(clauses["order"].expressions if clauses.get("order") else [], lower)
     offset = _whole(given[0], lower) if given else 1
     function = Reduction(name, argument and comparable(adjust(argument)), order, offset)
-    return (
-        [lower(key) for key in clauses.get("partition_by") or ()],
-        function,
-        _frame(clauses.get("spec"), lower),
-    )
+    frame = _frame(clauses.get("spec"), lower)
+    if frame.unit == "RANGE" and not order:  # all are peers, however the engine breaks ties
+        frame = Frame("RANGE", None, None)
+    return [lower(key) for key in clauses.get("partition_by") or ()], function, frame
 
 
 def _frame(spec: exp.Expr | None, lower: Lower) -> Frame:
