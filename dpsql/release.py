@@ -15,9 +15,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from dpsql.cancellation import check_cancelled, is_cancelled
 from dpsql.engines import Engine, ExactGroups, PublicData
 from dpsql.engines.duckdb import DuckDBFile
-from dpsql.errors import QueryCancelled
 from dpsql.ledger import Ledger
 from dpsql.plan.measurement import KeyValue, Measurement, positions
 from dpsql.plan.partition import Partition
@@ -65,8 +65,15 @@ class Release:
 class Curator:
     """Holds the data and the ledger, and hands out nothing that it has not charged for."""
 
-    def __init__(self, data: Path, schema: Schema, ledger: str | Path, version: str | None) -> None:
-        self._engine: Engine = DuckDBFile(data, schema)
+    def __init__(
+        self,
+        data: Path,
+        schema: Schema,
+        ledger: str | Path,
+        version: str | None,
+        memory_limit: str | None,
+    ) -> None:
+        self._engine: Engine = DuckDBFile(data, schema, memory_limit)
         self.catalog, self.public = self._engine.catalog, self._engine.public
         version = self._engine.version if version is None else f"tag {version}"
         self._context = version and _digest(_ANSWER_FORMAT, version, schema.tables)
@@ -74,7 +81,6 @@ class Curator:
         stored = {c.name.lower(): c for scan in self.catalog.scans.values() for c in scan.columns}
         declared = {stored[name]: [*map(_text, values)] for name, values in attributes}
         self._partition = Partition(declared, self.public.distinct)
-        self._cancels = 0
         try:
             self._engine.verify_one_value_each(list(declared))
             total = Cost(budget.epsilon, budget.delta)
@@ -124,10 +130,6 @@ class Curator:
             self, cost, cells, partial(self.ledger.charge, sql=sql, analyst=analyst), fresh
         )
 
-    def cancel(self) -> None:
-        self._cancels += 1
-        self._engine.cancel()
-
     def close(self) -> None:
         self._engine.close()
         self.ledger.close()
@@ -146,7 +148,6 @@ class Ticket:
         self._curator, self._ledger, self._charge = curator, curator.ledger, charge
         self._left, self._cells, self.entry = cost, cells, 0
         self._replays = bool(curator._context) and not fresh
-        self._cancels = curator._cancels
         self._keys: dict[Measurement, bytes] = {}
         self._releases: dict[Measurement, Release] = {}
         self._turn = ExitStack()
@@ -185,13 +186,12 @@ class Ticket:
         """Release a measurement. `family` and `about` are kept with it, for `relatives`."""
         if not self.replay(measurement) and self._replays and not self.entry:
             # Whoever asks the same meanwhile waits here, and then finds this answer.
-            self._turn.enter_context(self._ledger.turn(self._keys[measurement], self._cancelled))
+            self._turn.enter_context(self._ledger.turn(self._keys[measurement], is_cancelled))
             if self._recall(measurement):
                 self._turn.close()
         if measurement in self._releases:
             return self._releases[measurement]
-        if self._cancelled():
-            raise QueryCancelled("The query was cancelled.")
+        check_cancelled()
         # Charge first: a crash mid-query must not buy a free look at the data.
         self._pay_for(measurement)
         curator, key = self._curator, self._keys[measurement]
@@ -224,9 +224,6 @@ class Ticket:
             return None
         self.origins[key] = Origin(stored.entry, stored.time)
         return Release.decode(stored.answer)
-
-    def _cancelled(self) -> bool:
-        return self._curator._cancels != self._cancels
 
     def _use(self, cost: Cost) -> None:
         if not cost.fits(self._left):

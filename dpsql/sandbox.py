@@ -24,6 +24,21 @@ from dpsql.release import PublicData
 MEMORY_LIMIT = "2GB"
 MAX_RESULT_ROWS = 5_000_000
 
+_AMOUNTS = ("total", "spent", "remaining")
+VIEWS = {
+    "budget": {"analyst": "VARCHAR"}
+    | dict.fromkeys(
+        (*_AMOUNTS, *(f"delta_{name}" for name in _AMOUNTS), "query_epsilon"), "DOUBLE"
+    ),
+    "history": {"id": "BIGINT", "time": "TIMESTAMP", "analyst": "VARCHAR", "sql": "VARCHAR"}
+    | {"epsilon": "DOUBLE", "delta": "DOUBLE", "notes": "VARCHAR"},
+}
+# Where a value has an interval, these are replaced by its ends.
+_INTERVAL_ENDS = """
+    CREATE MACRO dp_low(x) AS CASE WHEN false THEN x::DOUBLE END;
+    CREATE MACRO dp_high(x) AS dp_low(x)
+"""
+
 Tables = Mapping[str, Mapping[str, NDArray[Any]]]
 
 
@@ -43,14 +58,17 @@ class Rejected(Exception):
 
 
 class Sandbox:
-    def __init__(self, catalog: Catalog, public: PublicData) -> None:
+    def __init__(self, catalog: Catalog, public: PublicData, memory_limit: str | None) -> None:
         # One thread keeps ties in the same order each time that an answer is replayed.
-        setup = [f"SET threads = 1; SET memory_limit = '{MEMORY_LIMIT}'; SET temp_directory = ''"]
+        setup = ["SET threads = 1; SET temp_directory = ''; CREATE SCHEMA dpsql", _INTERVAL_ENDS]
+        for name, view in VIEWS.items():
+            columns = ", ".join(f"{identifier(column)} {of}" for column, of in view.items())
+            setup.append(f"CREATE TABLE dpsql.{name} ({columns})")
         for key, table in catalog.tables.items():
             pairs = zip(table.columns.values(), catalog.scans[key].columns, strict=True)
             columns = ", ".join(f"{identifier(d.name)} {_declared(c.type)}" for d, c in pairs)
             setup.append(f"CREATE TABLE {identifier(table.name)} ({columns or '_ BOOLEAN'})")
-        self._connection = Connection(";".join(setup))
+        self._connection = Connection(";".join(setup), memory_limit or MEMORY_LIMIT)
         self._public = public
         self._unfilled = {k: s for k, s in catalog.scans.items() if not s.ownership.private}
         self._lock = threading.Lock()
@@ -107,9 +125,6 @@ class Sandbox:
                 found = sql.find(line[start:].removesuffix("..."))
                 return found + column - start if found >= 0 else None
         return None
-
-    def cancel(self) -> None:
-        self._connection.cancel()
 
     def close(self) -> None:
         self._connection.close()

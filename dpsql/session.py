@@ -1,32 +1,37 @@
 """The library's API. The command, the REPL and every other interface go through a session."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
-from dpsql.errors import DataError, QueryRefused, suggest
+from dpsql.cancellation import Cancellation, cancelled_by
+from dpsql.database import Database, Opened, Source
+from dpsql.errors import DataError, suggest
 from dpsql.explanation import Explanation
-from dpsql.frontend import aggregates, functions
+from dpsql.frontend import aggregates, functions, inference
 from dpsql.frontend.parameters import Parameters
-from dpsql.frontend.planner import Plan, plan
-from dpsql.ledger import Balance, Entry
+from dpsql.frontend.planner import Plan
+from dpsql.ledger import Balance, Entry, Ledger
 from dpsql.postprocess.report import explanation, notes
 from dpsql.postprocess.reuse import Reusing
 from dpsql.privacy.cost import Cost
-from dpsql.recent import Kept, Recent, with_origins
+from dpsql.question import Question, checked_cost
+from dpsql.recent import Kept, with_origins
 from dpsql.release import Curator
 from dpsql.result import Result
-from dpsql.sandbox import Sandbox
-from dpsql.schema import Schema, load_schema
-from dpsql.schema.model import MAX_QUERY_EPSILON, MIN_QUERY_EPSILON
+from dpsql.sandbox import Rows
+from dpsql.schema import load_schema
+from dpsql.statements import Explain, Setting, plan_lines, recognise
+from dpsql.views import keep_notes
 
 Amount = int | float | str | Decimal | Fraction
 PathName = str | os.PathLike[str]
 
-MIN_DELTA = Fraction(1, 10**100)
+NOW_STEP = 3600
 
 
 def connect(
@@ -36,16 +41,25 @@ def connect(
     ledger: PathName | None = None,
     analyst: str | None = None,
     data_version: str | None = None,
+    previews: Literal["refuse", "empty"] = "refuse",
+    now_step: int = NOW_STEP,
+    memory_limit: str | None = None,
 ) -> "Session":
     """Open a DuckDB file for private queries.
 
     `schema` defaults to the file's path with the suffix .yaml, and `ledger` to its path plus
-    .ledger. `analyst` is recorded with each charge. `data_version` replaces the file's identity
-    and modification time in deciding what may be replayed.
+    .ledger. Charges count against the quota of `analyst`. `data_version` replaces the file's
+    identity and modification time in deciding what may be replayed. With `previews="empty"`, a
+    request for rows gets none instead of a refusal. now() is rounded down to `now_step` seconds.
     """
     if not isinstance(data, str | os.PathLike):
         raise DataError(
             f"The data is a {type(data).__name__}.", hint="Give the path of a DuckDB file."
+        )
+    if previews not in ("refuse", "empty") or not isinstance(now_step, int) or now_step < 1:
+        raise DataError(
+            "previews must be 'refuse' or 'empty', and now_step a whole number of seconds.",
+            hint="Leave them out for the defaults.",
         )
     path = Path(data).expanduser()
     if not os.path.isfile(path):
@@ -55,8 +69,12 @@ def connect(
             or "Give the path of a DuckDB file.",
         )
     declared = load_schema(path.with_suffix(".yaml") if schema is None else schema)
-    ledger_path = f"{path}.ledger" if ledger is None else os.path.expanduser(ledger)
-    return Session(Curator(path, declared, ledger_path, data_version), declared, analyst)
+    book = os.path.expanduser(f"{path}.ledger" if ledger is None else ledger)
+    book = book if book == ":memory:" else os.path.abspath(book)
+    source = Source(
+        path.absolute(), declared, book, data_version, memory_limit, previews == "empty", now_step
+    )
+    return Session(Database(source), analyst)
 
 
 class Session:
@@ -65,13 +83,19 @@ class Session:
     # What may be called on private rows.
     functions = sorted({*functions.NAMES, *aggregates.NAMES})
 
-    def __init__(self, curator: Curator, schema: Schema, analyst: str | None) -> None:
-        self.schema = schema
-        self._curator = curator
-        self._analyst = analyst
-        self._sandbox = Sandbox(curator.catalog, curator.public)
-        self._plans: Recent[Plan] = Recent()
-        self._answers: Recent[Kept] = Recent()
+    def __init__(self, database: Database, analyst: str | None, forked: bool = False) -> None:
+        self.schema, self.analyst = database.source.schema, analyst
+        self._database, self._forked = database, forked
+        self._settings: dict[str, str | None] = {}
+        self._running: set[Cancellation] = set()
+
+    def fork(self, analyst: str | None) -> "Session":
+        """Return a session on the same open data, with its own analyst, settings and `cancel`."""
+        return Session(self._database, analyst, forked=True)
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._database.opened.curator.ledger
 
     def query(
         self,
@@ -83,39 +107,62 @@ class Session:
         fresh: bool = False,
         dialect: str = "duckdb",
     ) -> Result:
-        """Answer one SELECT for `epsilon` in all. `delta` is spent only on undeclared keys.
+        """Answer one statement for `epsilon` in all. `delta` is spent only on undeclared keys.
 
         What was measured before is replayed at no cost, unless `fresh` pays for new noise.
         """
-        if dialect != "duckdb":
-            raise QueryRefused(f"The dialect {dialect} is not supported.", hint="Use duckdb.")
-        cost = self.cost(epsilon, delta)
-        asked, ledger = (
-            (sql if isinstance(sql, str) else "", repr(parameters), cost),
-            self._curator.ledger,
+        asking = {"epsilon": epsilon, "delta": delta}
+        if not fresh and (kept := self.kept(sql, parameters, dialect=dialect, **asking)):
+            return kept
+        match recognise(sql) if isinstance(sql, str) else None:
+            case Setting() as setting:
+                return self._apply(setting)
+            case Explain(query):
+                found = self.explain(query, parameters, dialect=dialect, **asking)
+                return _free(Rows(["QUERY PLAN"], ["VARCHAR"], [*zip(plan_lines(found))]))
+        with self._working() as opened:
+            return self._answer(
+                opened, self._ask(sql, parameters, self.cost(**asking), dialect), fresh
+            )
+
+    def kept(
+        self,
+        sql: str,
+        parameters: Parameters | None = None,
+        *,
+        epsilon: Amount | None = None,
+        delta: Amount | None = None,
+        dialect: str = "duckdb",
+    ) -> Result | None:
+        """Return the replay of SQL that was answered before, if that takes no work."""
+        question = self._ask(sql, parameters, self.cost(epsilon, delta), dialect)
+        found = self._database.opened.answers.get(question)
+        return (
+            found.replayed()
+            if found and not self._database.replaced and found.is_current(self.ledger)
+            else None
         )
-        if not fresh and (kept := self._answers.get(asked)) and kept.is_current(ledger):
-            return kept.replayed()
-        planned = self._plan(sql, parameters, cost)
-        with self._curator.reserve(
-            planned.cost, planned.cells, sql=planned.sql, analyst=self._analyst, fresh=fresh
-        ) as ticket:
-            outer = planned.settled(supplier := Reusing(ticket))
-            rows, intervals, said = outer.answer(supplier, self._sandbox)
-        paid = ticket.charged != Cost()
-        result = Result(
-            columns=rows.names,
-            types=rows.types,
-            rows=rows.values,
-            intervals=intervals,
-            epsilon=ticket.charged.nominal_epsilon,
-            delta=float(ticket.charged.delta),
-            replayed=bool(ticket.origins) and not paid,
-            notes=list(dict.fromkeys([*notes(outer.released), *said])),
+
+    def describe(
+        self, sql: str, parameters: Parameters | None = None, *, dialect: str = "duckdb"
+    ) -> Result:
+        """Return a statement's columns and their types, with no rows. Nothing runs."""
+        match recognise(sql) if isinstance(sql, str) else None:
+            case Setting(verb, name):
+                names = [f"dpsql.{name}"] * (verb == "SHOW")
+            case Explain():
+                names = ["QUERY PLAN"]
+            case _:
+                with self._working() as opened:
+                    return _free(opened.describe(self._ask(sql, parameters, Cost(), dialect)))
+        return _free(Rows(names, ["VARCHAR"] * len(names), []))
+
+    def parameter_types(self, sql: str, *, dialect: str = "duckdb") -> list[str]:
+        """Return the types that $1, $2 and so on seem to have, which is the same in any dialect."""
+        tables = self._database.opened.tables.values()
+        return inference.parameter_types(
+            sql, {n.lower(): t for each in tables for n, t in each.items()}
         )
-        if planned.lasting and ticket.origins and Kept.suits(result):
-            self._answers.put(asked, Kept(result, ticket.origins))
-        return with_origins(result, (o for o in ticket.origins.values() if o.entry != ticket.entry))
 
     def explain(
         self,
@@ -124,6 +171,7 @@ class Session:
         *,
         epsilon: Amount | Iterable[Amount] | None = None,
         delta: Amount | None = None,
+        dialect: str = "duckdb",
     ) -> Explanation:
         """Show what a query would run, cost and get wrong, at each `epsilon`. This is free."""
         amounts: list[Amount | None] = (
@@ -131,42 +179,33 @@ class Session:
             if isinstance(epsilon, str) or not isinstance(epsilon, Iterable)
             else [*epsilon]
         )
-        plans = [self._plan(sql, parameters, self.cost(a, delta)) for a in amounts or [None]]
+        plans = [
+            self._plan(sql, parameters, self.cost(a, delta), dialect) for a in amounts or [None]
+        ]
         return explanation([(each.outer, each.cost) for each in plans], self._curator.sql)
 
     def cost(self, epsilon: Amount | None = None, delta: Amount | None = None) -> Cost:
-        """Check what a query may spend, and fill in the schema's defaults."""
-        budget = self.schema.budget
-        cost = Cost(_exact(epsilon, budget.query_epsilon), _exact(delta, budget.query_delta))
-        if not MIN_QUERY_EPSILON <= cost.epsilon <= MAX_QUERY_EPSILON:
-            raise QueryRefused(
-                f"ε must be a number from 1e-6 to 1e9, and {epsilon} is not.",
-                hint=f"Try {float(budget.query_epsilon):g}. A larger ε gives less noise.",
-            )
-        if cost.delta and not MIN_DELTA <= cost.delta < 1:
-            raise QueryRefused(
-                f"δ must be 0, or a number from 1e-100 to below 1, and {delta} is not.",
-                hint="Try a value well below 1 / the number of people, such as 1e-7.",
-            )
-        return (
-            Cost(delta=cost.delta, rho=cost.epsilon**2 / 2) if budget.accounting == "zcdp" else cost
-        )
+        """Check what a query may spend, and fill in this session's settings or the schema's."""
+        given = {"epsilon": epsilon, "delta": delta}
+        texts = (self._settings.get(k) if v is None else str(v) for k, v in given.items())
+        return checked_cost(self.schema.budget, *texts)
 
     def budget(self) -> Balance:
-        return self._curator.ledger.balance()
+        """Return the whole budget, or for an analyst their own part of it."""
+        return self.ledger.balance(self.analyst)
 
     def history(self, limit: int | None = None) -> list[Entry]:
-        """Return the newest `limit` charges, oldest first."""
-        return self._curator.ledger.history(limit)
+        """Return the newest `limit` charges, oldest first. An analyst sees only their own."""
+        return self.ledger.history(limit, self.analyst)
 
     def cancel(self) -> None:
-        """Stop the queries that are running, from another thread."""
-        self._curator.cancel()
-        self._sandbox.cancel()
+        """Stop this session's running queries, from another thread."""
+        for query in list(self._running):
+            query.request()
 
     def close(self) -> None:
-        self._sandbox.close()
-        self._curator.close()
+        if not self._forked:
+            self._database.opened.close()
 
     def __enter__(self) -> Self:
         return self
@@ -174,21 +213,61 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _plan(self, sql: str, parameters: Parameters | None, cost: Cost) -> Plan:
-        asked = (sql if isinstance(sql, str) else "", repr(parameters), cost)
-        if not (planned := self._plans.get(asked)):
-            planned = plan(sql, parameters, cost, self._curator, self._sandbox)
-            if planned.lasting:
-                self._plans.put(asked, planned)
-        return planned
+    @property
+    def _curator(self) -> Curator:
+        return self._database.opened.curator
+
+    @contextmanager
+    def _working(self) -> Iterator[Opened]:
+        self._running.add(cancellation := Cancellation())
+        try:
+            with cancelled_by(cancellation):
+                yield self._database.current()
+        finally:
+            self._running.discard(cancellation)
+
+    def _ask(self, sql: str, parameters: Parameters | None, cost: Cost, dialect: str) -> Question:
+        return Question.of(sql, parameters, cost, dialect, self._database.source.now_step)
+
+    def _plan(
+        self, sql: str, parameters: Parameters | None, cost: Cost, dialect: str = "duckdb"
+    ) -> Plan:
+        with self._working() as opened:
+            return opened.plan(self._ask(sql, parameters, cost, dialect), self.analyst)
+
+    def _answer(self, opened: Opened, question: Question, fresh: bool) -> Result:
+        planned = opened.plan(question, self.analyst)
+        with opened.curator.reserve(
+            planned.cost, planned.cells, sql=planned.sql, analyst=self.analyst, fresh=fresh
+        ) as ticket:
+            outer = planned.settled(supplier := Reusing(ticket))
+            rows, intervals, said = outer.answer(supplier, opened.sandbox)
+        result = Result(
+            columns=[*planned.outer.header.names],
+            types=rows.types,
+            rows=rows.values,
+            intervals=intervals,
+            epsilon=ticket.charged.nominal_epsilon,
+            delta=float(ticket.charged.delta),
+            replayed=bool(ticket.origins) and not ticket.entry,
+            notes=list(dict.fromkeys([*notes(outer.released), *said])),
+        )
+        if ticket.entry:
+            keep_notes(opened.curator.ledger, ticket.entry, result.notes)
+        if planned.lasting and ticket.origins and Kept.suits(result):
+            opened.answers.put(question, Kept(result, ticket.origins))
+        return with_origins(result, (o for o in ticket.origins.values() if o.entry != ticket.entry))
+
+    def _apply(self, setting: Setting) -> Result:
+        if setting.verb == "SHOW":
+            cost = self.cost()
+            value = cost.nominal_epsilon if setting.name == "epsilon" else float(cost.delta)
+            return _free(Rows([f"dpsql.{setting.name}"], ["VARCHAR"], [(f"{value:.15g}",)]))
+        self.cost(**{setting.name: setting.value})
+        self._settings[setting.name] = setting.value
+        return _free(Rows([], [], []))
 
 
-def _exact(amount: object, default: Fraction) -> Fraction:
-    """Return an amount as it is written, so that 0.1 is one tenth; -1 if it is no number."""
-    if amount is None or isinstance(amount, Fraction):
-        return default if amount is None else amount
-    try:
-        written = Decimal(str(amount))
-        return Fraction(written) if abs(written.adjusted()) < 400 else Fraction(-1)
-    except (ArithmeticError, ValueError):
-        return Fraction(-1)
+def _free(rows: Rows) -> Result:
+    intervals = [(None,) * len(rows.names)] * len(rows.values)
+    return Result(rows.names, rows.types, rows.values, [*intervals], 0.0, 0.0, False, [])

@@ -278,7 +278,7 @@ class Bench:
     def __init__(self, database: Database) -> None:
         self.session = session = database.connect()
         self.rows = Rows.of(session._curator.catalog.scans["t"], session.schema.tables["t"])
-        self.sandbox, self._engine = session._sandbox, session._curator._engine
+        self.sandbox, self._engine = session._database.opened.sandbox, session._curator._engine
         self._constants = Constants(self.sandbox)
 
     def lower(self, text: str) -> Expr | None:

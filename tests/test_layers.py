@@ -15,6 +15,8 @@ LAYERS = [
     {"repl"},
     {"display"},
     {"session"},
+    {"database"},
+    {"question", "statements", "views"},
     {"frontend", "recent"},
     {"postprocess"},
     {"sandbox", "syntax", "result", "explanation"},
@@ -23,7 +25,8 @@ LAYERS = [
     {"dialects"},
     {"plan"},
     {"privacy"},
-    {"schema", "errors"},
+    {"schema", "cancellation"},
+    {"errors"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 

@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 
 import duckdb
 
+from dpsql.cancellation import interruptible
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.errors import DataError, QueryCancelled
 
 _LOCKDOWN = """
@@ -20,11 +22,12 @@ _LOCKDOWN = """
 
 
 class Connection:
-    def __init__(self, setup: str) -> None:
+    def __init__(self, setup: str, memory_limit: str | None = None) -> None:
         """Run `setup` in a new in-memory database, and then lock its settings."""
         self._database = duckdb.connect()
-        self._running: set[duckdb.DuckDBPyConnection] = set()
         try:
+            if memory_limit:
+                self._database.execute(f"SET memory_limit = {quote(memory_limit)}")
             self._database.execute(f"{setup}; {_LOCKDOWN}")
         except BaseException:
             self._database.close()
@@ -37,9 +40,14 @@ class Connection:
             cursor = self._database.cursor()
         except duckdb.ConnectionException:
             raise DataError("The session is closed.", hint="Connect again.") from None
-        self._running.add(cursor)
+
+        def interrupt() -> None:
+            with suppress(duckdb.ConnectionException):  # it finished meanwhile
+                cursor.interrupt()
+
         try:
-            yield cursor
+            with interruptible(interrupt):
+                yield cursor
         except duckdb.InterruptException:
             raise QueryCancelled("The query was cancelled.") from None
         except RuntimeError as error:
@@ -49,13 +57,7 @@ class Connection:
                 raise KeyboardInterrupt from None
             raise
         finally:
-            self._running.discard(cursor)
             cursor.close()
-
-    def cancel(self) -> None:
-        for cursor in list(self._running):
-            with suppress(duckdb.ConnectionException):  # it finished meanwhile
-                cursor.interrupt()
 
     def close(self) -> None:
         self._database.close()

@@ -35,12 +35,13 @@ _UNVERIFIED = "The database could not be read to verify its keys."
 
 
 class DuckDBFile:
-    def __init__(self, path: Path, schema: Schema) -> None:
+    def __init__(self, path: Path, schema: Schema, memory_limit: str | None) -> None:
         before = _version(path)
         try:
             self._connection = Connection(
                 f"SET temp_directory = {quote(f'{path.absolute()}.tmp')};"
-                f"ATTACH {quote(str(path.absolute()))} AS {DATABASE} (TYPE duckdb, READ_ONLY)"
+                f"ATTACH {quote(str(path.absolute()))} AS {DATABASE} (TYPE duckdb, READ_ONLY)",
+                memory_limit,
             )
         except duckdb.Error as error:
             raise _unopened(path, error) from None
@@ -134,9 +135,6 @@ class DuckDBFile:
             failure,
             hint="The owner can check the file, its views, and the memory and disk space left.",
         )
-
-    def cancel(self) -> None:
-        self._connection.cancel()
 
     def close(self) -> None:
         self._connection.close()

@@ -9,9 +9,11 @@ from dpsql.errors import QueryRefused, point_at, suggest
 from dpsql.frontend.functions import NAMES
 from dpsql.frontend.statement import Statement
 from dpsql.plan.catalog import Catalog
-from dpsql.sandbox import Rejected, Rows, Sandbox
+from dpsql.sandbox import VIEWS, Rejected, Rows, Sandbox
 from dpsql.syntax import AGGREGATES, function_name
 
+# These would show how DuckDB is set up on the owner's machine.
+_HIDDEN = ("current_setting", "getvariable", "getenv", "sleep_ms")
 _TABLE_FUNCTIONS = ("range", "generate_series", "unnest")
 
 
@@ -19,6 +21,9 @@ def bind(statement: Statement, catalog: Catalog, sandbox: Sandbox) -> Rows:
     ctes = {cte.alias.lower() for cte in statement.tree.find_all(exp.CTE)}
     for table in statement.tree.find_all(exp.Table, exp.Lateral):
         _check_table(statement, table, catalog, ctes)
+    for node in statement.tree.find_all(exp.Anonymous):
+        if function_name(node) in _HIDDEN:
+            raise statement.refusal(node, f"{node.name} is not available.", "Leave it out.")
     # DuckDB has no VAR, so it is checked under a name that the query does not otherwise use.
     text, stand_in = (
         statement.text,
@@ -49,6 +54,8 @@ def _check_table(
                 f"Read a declared table: {_listed(catalog)}.",
             )
     elif isinstance(node, exp.Table):
+        if node.db.lower() == "dpsql" and node.name.lower() in VIEWS and not node.catalog:
+            return
         known = node.name.lower() in catalog.tables or node.name.lower() in ctes
         if not known or node.db.lower() not in ("", "main") or node.catalog:
             raise statement.refusal(

@@ -1,7 +1,7 @@
 """What all the parts of one query share while it is planned."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
@@ -58,7 +58,9 @@ class Context:
     def release(self, build: Callable[[str], Released]) -> str:
         """Add a released table, and return its name."""
         index = len(self.released)
-        self.released.append(self.price(index, canonical(build(f"_dp_released{index}"))))
+        self.released.append(
+            self.price(index, _from_the_schema(canonical(build(f"_dp_released{index}"))))
+        )
         return self.released[index].name
 
     def is_correlated(self, query: exp.Expr, scope: Scope) -> bool:
@@ -97,6 +99,14 @@ class Context:
             for (i, of), texts in zip(usable.items(), values, strict=True)
         )
         return [header.names[i] for i in usable], Frozen(columns, values)
+
+
+def _from_the_schema(table: Released) -> Released:
+    """A list of public keys, with no aggregate beside it, is known without a measurement."""
+    if table.outputs or any(part.thresholded for part in table.parts):
+        return table
+    parts = (replace(p, measures=(), listed=p.measurements[-1].domains) for p in table.parts)
+    return replace(table, parts=tuple(parts))
 
 
 def _with_ctes(query: exp.Expr, scope: Scope, written: bool) -> tuple[str, set[str]]:

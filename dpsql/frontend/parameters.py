@@ -32,7 +32,7 @@ def fill_in(sql: str, tokens: list[Token], parameters: Parameters | None) -> str
                 place=point_at(sql, token.start, end - token.start + 1),
             )
         unused.pop(name, None)
-        pieces += [sql[done : token.start], f"({_literal(given[name])})"]
+        pieces += [sql[done : token.start], f"({literal(given[name])})"]
         done = end + 1
     if unused:
         raise QueryRefused(
@@ -53,12 +53,12 @@ def _by_name(parameters: Parameters | None) -> dict[str, object]:
     return {str(position): value for position, value in enumerate(parameters or (), start=1)}
 
 
-def _literal(value: object) -> str:
+def literal(value: object) -> str:
     match value:
         case np.datetime64():
-            return _literal(value.astype("datetime64[us]").item())
+            return literal(value.astype("datetime64[us]").item())
         case np.generic():
-            return _literal(value.item())
+            return literal(value.item())
         case None:
             return "NULL"
         case bool():
@@ -80,7 +80,7 @@ def _literal(value: object) -> str:
             rest = value.seconds * 10**6 + value.microseconds
             return f"INTERVAL '{value.days} days {rest} microseconds'"
         case list() | tuple():
-            return f"[{', '.join(map(_literal, value))}]"
+            return f"[{', '.join(map(literal, value))}]"
     raise QueryRefused(
         f"A parameter of the type {type(value).__name__} is not supported.",
         hint="Pass a number, text, a boolean, a date, a datetime, a timedelta, None or a list.",

@@ -4,7 +4,6 @@ Where a released result is joined back to private rows, the query is planned twi
 imagined results, to check it and find its cost, and then on the real ones as they are released.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,10 +14,11 @@ from dpsql.errors import QueryRefused
 from dpsql.frontend.binding import bind
 from dpsql.frontend.constants import Constants
 from dpsql.frontend.context import Context
-from dpsql.frontend.parameters import Parameters
 from dpsql.frontend.pricing import priced, shares
+from dpsql.frontend.probes import is_preview, is_probe, shows_rows
 from dpsql.frontend.relations import Splitter
-from dpsql.frontend.statement import TOO_DEEP, parse
+from dpsql.frontend.statement import TOO_DEEP, Statement, parse
+from dpsql.frontend.surroundings import CHANGES, READS_CLOCK, Surroundings, fill_in
 from dpsql.plan.measurement import Measurement
 from dpsql.postprocess.outer import Outer, prepare
 from dpsql.postprocess.outputs import Output, Part, Released
@@ -26,14 +26,8 @@ from dpsql.postprocess.reuse import NotReleased, Reusing
 from dpsql.postprocess.stages import Supplier, measure
 from dpsql.privacy.cost import Cost
 from dpsql.release import Curator, Release
-from dpsql.sandbox import Rejected, Sandbox
-
-# Functions whose values are folded into a plan, and are different the next time. A false match
-# only costs planning again.
-_CHANGING = re.compile(
-    r"current_|localtime|\b(now|today|age|\w*timestamp|random|\w*uuid\w*)\W*\(|sample\b",
-    re.IGNORECASE,
-)
+from dpsql.sandbox import Rejected, Rows, Sandbox
+from dpsql.syntax import to_sql
 
 
 @dataclass(frozen=True)
@@ -71,16 +65,39 @@ class _Checking(Supplier):
         return super().release(measurement)
 
 
-def plan(
-    sql: str, parameters: Parameters | None, cost: Cost, curator: Curator, sandbox: Sandbox
-) -> Plan:
+def describe(sql: str, curator: Curator, sandbox: Sandbox) -> Rows:
     with _refusing():
-        statement = parse(sql, parameters)
-        lasting = not _CHANGING.search(statement.text)
+        return bind(parse(sql, None), curator.catalog, sandbox)
+
+
+def plan(
+    sql: str,
+    cost: Cost,
+    surroundings: Surroundings,
+    curator: Curator,
+    sandbox: Sandbox,
+) -> Plan:
+    def read() -> tuple[Statement, Rows]:
+        statement = parse(sql, None)
         header = bind(statement, curator.catalog, sandbox)
-        services = curator.catalog, curator.public, sandbox, Constants(sandbox)
+        if CHANGES.search(sql) or READS_CLOCK.search(sql):
+            fill_in(statement.tree, surroundings)
+        return statement, header
+
+    with _refusing():
+        (statement, header), constants = read(), Constants(sandbox)
+        lasting, tree = not CHANGES.search(sql), statement.tree
+        probe = is_probe(tree, constants)
+        if probe or (surroundings.empty_previews and is_preview(tree, curator.catalog)):
+            on_twins = Outer(
+                tree, [], header, sql=f"FROM ({to_sql(tree)}){'' if probe else ' LIMIT 0'}"
+            )
+            return Plan(statement.text, Cost(), frozenset(), on_twins, [], None, lasting)
+        if is_preview(tree, curator.catalog):
+            raise shows_rows(statement, tree)
+        services = curator.catalog, curator.public, sandbox, constants
         context = Context(statement, *services, cost, Supplier(), lambda _, table: table)
-        Splitter(context).public(statement.tree, {})
+        Splitter(context).public(tree, {})
         costs, total = shares(context.released, context.independent, cost)
         tables = [priced(*each) for each in zip(context.released, costs, strict=True)]
         outer = prepare(statement.tree, tables, header, sandbox)
@@ -93,8 +110,7 @@ def plan(
         cells = curator.reach(steps)
 
     def again(supplier: Supplier) -> Outer:
-        fresh = parse(sql, parameters)
-        bind(fresh, curator.catalog, sandbox)
+        fresh, _ = read()
         real = Context(fresh, *services, cost, supplier, lambda i, table: priced(table, costs[i]))
         Splitter(real).public(fresh.tree, {})
         return prepare(fresh.tree, real.released, header, sandbox)

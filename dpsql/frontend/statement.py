@@ -53,9 +53,9 @@ class Statement:
 
 
 def parse(sql: str, parameters: Parameters | None) -> Statement:
-    tokens = _tokens(sql)
+    tokens = tokenize(sql)
     if (filled := fill_in(sql, tokens, parameters)) != sql:
-        sql, tokens = filled, _tokens(filled)
+        sql, tokens = filled, tokenize(filled)
     while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
         tokens.pop()
     if not tokens:
@@ -77,9 +77,7 @@ def parse(sql: str, parameters: Parameters | None) -> Statement:
     return statement
 
 
-def _tokens(sql: str) -> list[Token]:
-    if not isinstance(sql, str):
-        raise QueryRefused(f"The query is a {type(sql).__name__}.", hint="Pass SQL as text.")
+def tokenize(sql: str) -> list[Token]:
     if len(sql) > MAX_LENGTH:
         raise QueryRefused(
             f"The SQL has {len(sql):,} characters, and the limit is {MAX_LENGTH:,}.",

@@ -1,15 +1,15 @@
 """Carry each noisy cell's interval through the outer SQL, in extra columns after its own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from itertools import count
+from itertools import count, takewhile
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from dpsql.dialects.duckdb import identifier
 from dpsql.postprocess.margins import Ends, Margins, NoInterval
-from dpsql.syntax import function_name, is_grouped, own_nodes, to_sql, verbatim
+from dpsql.syntax import function_name, is_aggregate, is_grouped, own_nodes, to_sql, verbatim
 
 
 class Carried(NamedTuple):
@@ -114,6 +114,8 @@ class Carrier:
                 prefix + low, prefix + high, independent and not repeats, raw and prefix + raw
             )
 
+        _write_ends(select, find)
+        items = list(select.expressions)
         margins, columns = Margins(find, is_grouped(select)), []
         extra: list[exp.Expr] = []
         for item in items:
@@ -178,6 +180,29 @@ class Carrier:
             outer.set(clause, union.args.pop(clause, None))
         outer.set("from_", exp.From(this=exp.Subquery(this=union)))
         return outer, columns
+
+
+def _write_ends(select: exp.Select, find: Callable[[exp.Expr], Ends | None]) -> None:
+    """Replace dp_low(x) and dp_high(x) with the ends of x's interval."""
+    for node in list(own_nodes(select)):
+        if function_name(node) in ("dp_low", "dp_high"):
+            above = takewhile(lambda each: each is not select, _ancestors(node))
+            margins = Margins(find, is_grouped(select) and not any(map(is_aggregate, above)))
+            with suppress(NoInterval):
+                value, ends = to_sql(node.expressions[0]), margins.ends(node.expressions[0])
+                end = (
+                    value
+                    if not ends
+                    else ends.low
+                    if function_name(node) == "dp_low"
+                    else ends.high
+                )
+                node.replace(verbatim(f"CAST({end} AS DOUBLE)"))
+
+
+def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:
+    while node.parent:
+        yield (node := node.parent)
 
 
 def _repeats_rows(node: exp.Expr) -> bool:

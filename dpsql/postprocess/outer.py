@@ -112,10 +112,9 @@ def _picked(tree: exp.Expr, released: list[Released]) -> list[str] | None:
     plain = all(isinstance(item, exp.Column) for item in items)
     direct = tree.args["from_"].this.name == released[0].name
     native = _NATIVE_KEYS.issuperset(released[0].key_types) and all(
-        key.expr.type.name != "HUGEINT"
+        part.listed is None
+        and all(key.expr.type.name != "HUGEINT" for m in part.measurements for key in m.keys)
         for part in released[0].parts
-        for measurement in part.measurements
-        for key in measurement.keys
     )
     return [item.name for item in items] if plain and direct and native else None
 

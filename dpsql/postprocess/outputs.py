@@ -6,7 +6,7 @@ from typing import Literal
 
 from sqlglot import exp
 
-from dpsql.plan.measurement import Measurement
+from dpsql.plan.measurement import Domain, Measurement
 
 Function = Literal[
     "count",
@@ -65,8 +65,9 @@ class Part:
 
     keys: tuple[int, ...]
     sets: tuple[frozenset[int], ...]
-    measures: tuple[Measure, ...]  # none where the declared row count is the whole answer
+    measures: tuple[Measure, ...]  # none where the schema has the whole answer
     selection: Measurement | None = None  # chooses the groups, where they are not public
+    listed: tuple[Domain, ...] | None = None  # the groups, where only their keys are asked for
 
     @property
     def measurements(self) -> list[Measurement]:

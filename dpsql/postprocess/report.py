@@ -17,7 +17,9 @@ def notes(tables: Sequence[Released], thresholds: bool = True) -> list[str]:
     found = []
     for table in tables:
         for part in table.parts:
-            if not part.measurements:
+            if part.listed is not None:
+                found.append("Every value that the schema allows is listed, present or not.")
+            elif not part.measurements:
                 found.append(
                     "The number of rows is declared in the schema, so it is exact and free."
                 )
@@ -29,8 +31,6 @@ def notes(tables: Sequence[Released], thresholds: bool = True) -> list[str]:
                     f"Rare groups are withheld: a group is shown only if its noisy {what} is at "
                     f"least {math.ceil(_threshold(part.thresholded)):,}."
                 )
-            elif part.keys and not table.outputs:
-                found.append("Every value that the schema allows is listed, present or not.")
         if any(output.function in ("min", "max") for output in table.outputs):
             found.append(
                 "MIN and MAX are private estimates of the extremes, and tend to lie inside them."

@@ -66,9 +66,7 @@ def reader(
 def _pieces(released: Released, part: Part, supplier: Supplier) -> Iterator[Table]:
     readings, notes = measure(part, released.outputs, supplier)
     if not readings:
-        rows, none = np.full(1, float(released.most_rows or 0)), np.full(1, np.nan)
-        column = NoisyColumn(rows, none, none, rows)
-        yield Table([], np.zeros(1, np.int64), [column] * len(released.outputs), [])
+        yield from (_from_schema(released, part, kept) for kept in part.sets)
         return
     release, first = readings[0], readings[0].measurement
     for kept in part.sets:
@@ -89,27 +87,42 @@ def _pieces(released: Released, part: Part, supplier: Supplier) -> Iterator[Tabl
         if exact and isinstance(main := readers[0], Estimator) and _counts_rows(released):
             total = (released.most_rows or 0) - carried * main.rows[~shown].sum()
             main.settle(shown, total, exactly=not kept)
-        size, count = int(shown.sum()), len(released.key_types)
-        table = Table(
-            [
-                groups.keys[part.keys.index(i)][shown] if i in kept else np.full(size, None)
-                for i in range(count)
-            ],
-            np.full(size, sum(1 << i for i in range(count) if i not in kept)),
-            [
-                _column(
-                    released,
-                    o,
-                    readers[o.measure].estimate(readings[o.measure].outputs[o]),
-                    shown,
-                    carried,
-                    exact,
-                )
-                for o in released.outputs
-            ],
-            notes,
-        )
-        yield table if list(part.keys) == sorted(part.keys) else _by_written_keys(table)
+        columns = [
+            _column(
+                released,
+                o,
+                readers[o.measure].estimate(readings[o.measure].outputs[o]),
+                shown,
+                carried,
+                exact,
+            )
+            for o in released.outputs
+        ]
+        yield _table(released, part, kept, groups, shown, columns, notes)
+
+
+def _from_schema(released: Released, part: Part, kept: frozenset[int]) -> Table:
+    groups = groups_of(part.listed or (), {part.keys.index(key) for key in kept})
+    rows, none = np.full(1, float(released.most_rows or 0)), np.full(1, np.nan)
+    columns = [NoisyColumn(rows, none, none, rows)] * len(released.outputs)
+    return _table(released, part, kept, groups, ~groups.other, columns, [])
+
+
+def _table(
+    released: Released,
+    part: Part,
+    kept: frozenset[int],
+    groups: Groups,
+    shown: Flags,
+    columns: list[NoisyColumn],
+    notes: list[str],
+) -> Table:
+    size, every = int(shown.sum()), range(len(released.key_types))
+    keys = [
+        groups.keys[part.keys.index(i)][shown] if i in kept else np.full(size, None) for i in every
+    ]
+    table = Table(keys, np.full(size, sum(1 << i for i in every if i not in kept)), columns, notes)
+    return table if list(part.keys) == sorted(part.keys) else _by_written_keys(table)
 
 
 def _by_written_keys(table: Table) -> Table:

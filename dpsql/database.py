@@ -1,0 +1,126 @@
+"""What sessions on one file share: the open data, its ledger, and what was planned on it."""
+
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from dpsql.frontend.parameters import fill_in
+from dpsql.frontend.planner import Plan, describe, plan
+from dpsql.frontend.statement import tokenize
+from dpsql.frontend.surroundings import Surroundings
+from dpsql.question import Question
+from dpsql.recent import Kept, Recent
+from dpsql.release import Curator
+from dpsql.sandbox import VIEWS, Rows, Sandbox
+from dpsql.schema import Schema
+from dpsql.views import view_sql
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    schema: Schema
+    ledger: str
+    data_version: str | None
+    memory_limit: str | None
+    empty_previews: bool
+    now_step: int
+
+
+class Opened:
+    """One version of the file. It closes once the last query on it has finished."""
+
+    def __init__(self, source: Source) -> None:
+        self.identity = _identity(source.path)
+        self.curator = Curator(
+            source.path, source.schema, source.ledger, source.data_version, source.memory_limit
+        )
+        self.sandbox = Sandbox(self.curator.catalog, self.curator.public, source.memory_limit)
+        self.plans: Recent[Plan] = Recent()
+        self.answers: Recent[Kept] = Recent()
+        self.close = weakref.finalize(self, _close, self.sandbox, self.curator)
+        self._empty_previews = source.empty_previews
+        # Each table's columns and their types.
+        self.tables = {
+            table.name: {
+                declared.name: column.type.name
+                for declared, column in zip(table.columns.values(), scan.columns, strict=True)
+            }
+            for table, scan in zip(
+                source.schema.tables.values(), self.curator.catalog.scans.values(), strict=True
+            )
+        } | {f"dpsql.{name}": columns for name, columns in VIEWS.items()}
+
+    def describe(self, question: Question) -> Rows:
+        _, sql, names = self._in_duckdb(question)
+        return _named(describe(sql, self.curator, self.sandbox), names)
+
+    def plan(self, question: Question, analyst: str | None) -> Plan:
+        if planned := self.plans.get(question):
+            return planned
+        (asked, sql, names), cost = self._in_duckdb(question), question.cost
+        view = partial(view_sql, ledger=self.curator.ledger, analyst=analyst, cost=cost)
+        surroundings = Surroundings(question.now, view, self._empty_previews)
+        planned = plan(sql, cost, surroundings, self.curator, self.sandbox)
+        outer = replace(planned.outer, header=_named(planned.outer.header, names))
+        planned = replace(planned, sql=asked, outer=outer)
+        if planned.lasting:
+            self.plans.put(question, planned)
+        return planned
+
+    def _in_duckdb(self, question: Question) -> tuple[str, str, Sequence[str | None] | None]:
+        """Return the SQL with its parameters, the same in DuckDB's dialect, and its own names."""
+        sql, parameters = question.sql, question.parameters
+        if parameters is not None:
+            sql = fill_in(sql, tokenize(sql), parameters)
+        if question.dialect == "duckdb":
+            return sql, sql, None
+        from dpsql.postgres import translate
+
+        translation = translate(sql, self.tables)
+        return sql, translation.sql, translation.names
+
+
+class Database:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.opened = Opened(source)
+        self._lock = threading.Lock()
+
+    @property
+    def replaced(self) -> bool:
+        """Return whether another file has been renamed into place."""
+        # Opening again would start a ledger in memory afresh.
+        if self.source.ledger == ":memory:" or not self.opened.close.alive:
+            return False
+        return _identity(self.source.path) not in (None, self.opened.identity)
+
+    def current(self) -> Opened:
+        if self.replaced:
+            with self._lock:
+                if self.replaced:
+                    self.opened = Opened(self.source)
+        return self.opened
+
+
+def _named(header: Rows, names: Sequence[str | None] | None) -> Rows:
+    if not names or len(names) != len(header.names):
+        return header
+    return replace(header, names=[a or b for a, b in zip(names, header.names, strict=True)])
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return None
+    return stat.st_dev, stat.st_ino
+
+
+def _close(sandbox: Sandbox, curator: Curator) -> None:
+    sandbox.close()
+    curator.close()
