@@ -167,6 +167,18 @@ def before_noise(session: dpsql.Session, measurement) -> BeforeNoise:
     )
 
 
+def reads_released(session: dpsql.Session, sql: str) -> bool:
+    """Return whether some of a query's measurements are planned on the results of others."""
+    return session._plan(sql, None, session.cost()).again is not None
+
+
+def shortcut(session: dpsql.Session, measurement) -> str | None:
+    """Return the SQL of the fast path, where a measurement takes it."""
+    engine = session._curator._engine
+    found = engine._guarded(lambda cursor: engine._census.shortcut(cursor, measurement), "")
+    return found and found[0]
+
+
 def recorded(session: dpsql.Session, sql: str, **options) -> tuple[dpsql.Result, list]:
     """Answer a query with new noise, and return the measurements that the engine really ran."""
     engine, ran = session._curator._engine, []

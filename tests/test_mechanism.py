@@ -1,6 +1,7 @@
 """The cells' sensitivity, and an empirical audit of ε from SQL text to shown answer."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support import build
 
+from dpsql.plan.measurement import GRAIN, GRID_LIMIT
 from dpsql.privacy.cells import Cells, Kind, Sums
 from dpsql.privacy.cost import Cost
 from dpsql.privacy.laplace import Laplace
@@ -17,29 +19,45 @@ from dpsql.privacy.samplers import discrete_laplace
 
 
 @st.composite
-def statistics(draw) -> Cells:
-    kind = draw(st.sampled_from([Kind.ROWS, Kind.COUNT, Kind.MEAN, Kind.VARIANCE, Kind.SIGNED_SUM]))
-    if kind in (Kind.ROWS, Kind.COUNT):
+def statistics(draw, kinds=tuple(Kind)) -> Cells:
+    kind = draw(st.sampled_from(kinds))
+    if kind in (Kind.ROWS, Kind.COUNT, Kind.DISTINCT):
         return Cells(kind, nullable=draw(st.booleans()))
-    limit = draw(st.sampled_from([3, 1000, 2**31 if kind is Kind.VARIANCE else 2**44]))
+    limit = draw(st.sampled_from([3, 1000, 1000 if kind is Kind.TREE else GRID_LIMIT[kind]]))
     low = draw(st.integers(-limit, limit - 1))
-    return Cells(kind, low, draw(st.integers(low + 1, limit)), draw(st.booleans()))
+    other = draw(statistics([Kind.VARIANCE])) if kind is Kind.COVARIANCE else None
+    stride = draw(st.sampled_from([1, 2, 5])) if kind is Kind.TREE else 1
+    high = draw(st.integers(low + 1, limit))
+    return Cells(kind, low, high, draw(st.booleans()), other, stride)
+
+
+def values_for(cells: Cells) -> st.SearchStrategy:
+    """Draw a row's v and u, or None for a NULL."""
+    v, u = (
+        st.sampled_from([c.low, c.high]) | st.integers(c.low, c.high)
+        for c in (cells, cells.other or cells)
+    )
+    return st.none() | (st.tuples(v, u) if cells.other else v.map(lambda x: (x, x)))
 
 
 @st.composite
 def mechanisms_and_rows(draw):
     chosen = tuple(draw(st.lists(statistics(), min_size=1, max_size=4)))
     epsilon = draw(st.sampled_from(["1e-6", "0.1", "1/3", "0.123456789012345678", "1", "1e9"]))
-    values = [st.sampled_from([None, c.low, c.high]) | st.integers(c.low, c.high) for c in chosen]
-    rows = draw(st.lists(st.tuples(*values), min_size=1, max_size=5))
+    rows = draw(st.lists(st.tuples(*map(values_for, chosen)), min_size=1, max_size=5))
     return Laplace(chosen, Cost(Fraction(epsilon))), rows
 
 
 def cells_of(mechanism: Laplace, rows: list[tuple], copies: list[int]) -> np.ndarray:
     sums = []
-    for i in range(len(mechanism.statistics)):
+    for i, cells in enumerate(mechanism.statistics):
         known = [(row[i], n) for row, n in zip(rows, copies, strict=True) if row[i] is not None]
-        totals = [sum(copies), *(sum(n * v**power for v, n in known) for power in range(3)), 0]
+        powers = [(0, 0), (1, 0), (1, 1), (0, 1)]
+        totals = [sum(copies), *(sum(n * v**a * u**b for (v, u), n in known) for a, b in powers)]
+        if cells.kind is Kind.TREE:
+            totals[0] = [0] * cells.levels[-1]
+            for (v, _), n in known:
+                totals[0][(v - cells.low + cells.stride // 2) // cells.stride] += n
         sums.append(Sums(*(np.array([total], dtype=object) for total in totals)))
     return mechanism.exact_cells(sums)[0].astype(object)
 
@@ -51,6 +69,20 @@ def test_one_row_moves_the_cells_by_no_more_than_the_noise_hides(drawn, copies):
     others = [copies] * (len(rows) - 1)
     change = cells_of(mechanism, rows, [*others, 1]) - cells_of(mechanism, rows, [*others, 0])
     assert sum(abs(change)) <= mechanism.sensitivity
+    assert mechanism.sensitivity / mechanism.scale <= mechanism.cost.epsilon
+
+
+@settings(max_examples=150)
+@given(mechanisms_and_rows(), st.integers(1, 4), st.sampled_from([1, 7, 10**4]), st.integers(0, 9))
+def test_weighted_rows_in_several_groups_move_no_more_than_the_cap_allows(drawn, cap, times, crowd):
+    mechanism, rows = drawn
+    mechanism = replace(mechanism, cap=cap, grain=GRAIN)
+    weight = min(GRAIN, cap * GRAIN // (times * len(rows)))
+    others = [crowd * 10_007] * len(rows)
+    before = cells_of(mechanism, rows, others)
+    # Each kind of row is in a group of its own, beside the same crowd.
+    after = (cells_of(mechanism, [*rows, row], [*others, times * weight]) for row in rows)
+    assert sum(sum(abs(cells - before)) for cells in after) <= mechanism.sensitivity
     assert mechanism.sensitivity / mechanism.scale <= mechanism.cost.epsilon
 
 
@@ -67,11 +99,12 @@ def test_rounding_adds_next_to_no_noise(drawn):
     assert ideal <= mechanism.scale <= ideal * Fraction("1.0001")
 
 
-@pytest.mark.parametrize("kind", [Kind.MEAN, Kind.VARIANCE, Kind.SIGNED_SUM])
+@pytest.mark.parametrize("kind", [Kind.MEAN, Kind.VARIANCE, Kind.SIGNED_SUM, Kind.COVARIANCE])
 def test_an_unclipped_row_exceeds_the_sensitivity(kind):
-    mechanism = Laplace((Cells(kind, -5, 100),), Cost(Fraction(1)))
-    assert sum(abs(cells_of(mechanism, [(100,)], [1]))) == mechanism.sensitivity
-    assert sum(abs(cells_of(mechanism, [(101,)], [1]))) > mechanism.sensitivity
+    other = Cells(Kind.VARIANCE, 3, 100) if kind is Kind.COVARIANCE else None
+    mechanism = Laplace((Cells(kind, -5, 100, other=other),), Cost(Fraction(1)))
+    assert sum(abs(cells_of(mechanism, [[(100, 100)]], [1]))) == mechanism.sensitivity
+    assert sum(abs(cells_of(mechanism, [[(101, 101)]], [1]))) > mechanism.sensitivity
 
 
 # Groups get independent noise, so a table of identical groups runs the mechanism once for each.
@@ -118,9 +151,9 @@ def pair(tmp_path_factory):
     ]
 
 
-def scores(database, score: str, epsilon: float) -> np.ndarray:
+def scores(database, score: str, epsilon: float, table: str = "people") -> np.ndarray:
     with database.connect() as session:
-        rows = session.query(f"SELECT {score} FROM people GROUP BY trial", epsilon=epsilon).rows
+        rows = session.query(f"SELECT {score} FROM {table} GROUP BY trial", epsilon=epsilon).rows
     return np.nan_to_num(np.array(rows, dtype=float).ravel())
 
 
@@ -152,3 +185,30 @@ def test_audit_catches_half_the_noise(pair, score):
 def test_audit_catches_a_sum_that_skips_clipping(pair):
     sums = (np.ravel(d.exact("SELECT SUM(age) FROM people GROUP BY trial").rows) for d in pair)
     assert audited_epsilon(*(s + discrete_laplace(Fraction(100), TRIALS) for s in sums)) > 1
+
+
+@pytest.fixture(scope="module")
+def heavy_pair(tmp_path_factory):
+    """Two databases, whose groups differ by one person with ten times the rows of the cap."""
+    crowd = f"SELECT i, 9 * i + j // 3, j, j % 2 FROM range({TRIALS}) a(i), range(24) b(j)"
+    heavy = f"SELECT i, 9 * i + 8, 100 + j, -1000 FROM range({TRIALS}) a(i), range(30) b(j)"
+    tables = f"""
+        visits:
+          privacy_unit: person
+          max_rows: 3
+          columns:
+            trial: {{type: integer, lower: 0, upper: {TRIALS - 1}}}
+            person: {{type: integer}}
+            page: {{type: integer}}
+            gain: {{type: integer, lower: -7, upper: 3}}
+    """
+    create = "CREATE TABLE visits (trial INT, person INT, page INT, gain INT); INSERT INTO visits"
+    return [
+        build(tmp_path_factory.mktemp("audit"), f"{create} {rows}", tables)
+        for rows in (crowd, f"{crowd} UNION ALL {heavy}")
+    ]
+
+
+@pytest.mark.parametrize("score", ["COUNT(*)", "-SUM(gain)", "COUNT(DISTINCT page)"])
+def test_audit_finds_one_epsilon_for_all_of_a_heavy_persons_rows(heavy_pair, score):
+    assert 0.7 < audited_epsilon(*(scores(d, score, 1, "visits") for d in heavy_pair)) <= 1

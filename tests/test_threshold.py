@@ -123,3 +123,44 @@ def test_one_persons_group_is_withheld_even_without_noise(loners):
     result = loners.query("SELECT secret, AVG(age) FROM people GROUP BY 1", epsilon=HUGE)
     assert result.rows == []
     assert "withheld" in result.notes[0]
+
+
+@pytest.fixture(scope="module")
+def visitors(tmp_path_factory):
+    """1,000 people visit each of five pages 20 times. The others each have 4 pages of their own."""
+    database = build(
+        tmp_path_factory.mktemp("visitors"),
+        f"""CREATE TABLE visits AS
+            SELECT i AS person, -1 - j % 5 AS page FROM range(1000) a(i), range(100) b(j)
+            UNION ALL SELECT 1000 + i, 4 * i + j % 4 FROM range({PEOPLE}) a(i), range(12) b(j)""",
+        """
+        visits:
+          privacy_unit: person
+          max_rows: 100
+          columns: {person: {type: integer}, page: {type: integer}}
+        """,
+    )
+    with database.connect() as session:
+        yield session
+
+
+@pytest.mark.parametrize(("where", "pages"), [("page + 1 >= 0", 1), ("true", 5)])
+@pytest.mark.parametrize("aggregate", ["COUNT(*)", "COUNT(DISTINCT person)"])
+def test_a_thousand_people_are_released_under_a_large_cap(visitors, aggregate, where, pages):
+    sql = f"SELECT page, {aggregate} FROM visits WHERE {where} GROUP BY 1"
+    rows = visitors.query(sql, epsilon=1, delta=1e-6).rows
+    assert [page for page, _ in rows] == list(range(-pages, 0))
+    # The cap on groups is for choosing keys only: the counts are of all their rows.
+    truth = 20_000 if aggregate == "COUNT(*)" else 1000
+    assert all(abs(count - truth) < 2000 for _, count in rows)
+
+
+@pytest.mark.parametrize("epsilon", [1, 16])
+def test_any_of_a_persons_many_keys_is_shown_at_most_delta_of_the_time(visitors, epsilon):
+    rows = visitors.query("SELECT DISTINCT page FROM visits", epsilon=epsilon, delta=DELTA).rows
+    assert keeps_delta(len({page // 4 for (page,) in rows if page >= 0}))
+
+
+def test_a_persons_many_rows_do_not_release_their_key_even_without_noise(visitors):
+    rows = visitors.query("SELECT page, COUNT(*) FROM visits GROUP BY 1", epsilon=HUGE).rows
+    assert rows == [(page, 20_000) for page in range(-5, 0)]

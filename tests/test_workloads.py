@@ -16,18 +16,20 @@ if not (SHARED / "make_databases.py").exists():
 
 TPCH_SCALE = "0.01"
 HAS_TPCH = shutil.which("tpchgen-cli") or Path(sys.executable).with_name("tpchgen-cli").exists()
-ONE_ROW_EACH = ("pums", "starwars", "fertility", "tpch_rows")
 
 
-def workload(name: str, schemas=ONE_ROW_EACH) -> list:
+def workload(name: str) -> list:
     lines, schema = [], ""
     for number, line in enumerate((SHARED / "workloads" / name).read_text().splitlines(), 1):
         if line.startswith("-- schema:"):
             schema = line.split()[-1]
-        elif line and schema in schemas:
+        elif line:
             lines.append(pytest.param(schema, line, id=f"{name}:{number}"))
     assert lines
     return lines
+
+
+ANSWERED = [*workload("rows.sql"), *workload("people.sql")]
 
 
 @pytest.fixture(scope="module")
@@ -48,17 +50,18 @@ def database(folder, schema) -> Database:
     return database
 
 
-@pytest.mark.parametrize(("schema", "sql"), workload("rows.sql"))
+@pytest.mark.parametrize(("schema", "sql"), ANSWERED)
 def test_answer_equals_duckdbs_at_a_huge_epsilon(database, sql):
     with database.connect() as session:
         assert_matches_duckdb(session, database, sql, ordered="ORDER BY" in sql)
 
 
-@pytest.mark.parametrize(("schema", "sql"), workload("rows.sql"))
+@pytest.mark.parametrize(("schema", "sql"), ANSWERED)
 def test_query_is_answered_under_the_schemas_own_budget(database, schema, sql):
     with database.connect(schema=SHARED / "schemas" / f"{schema}.yaml") as session:
         result = session.query(sql)
-        assert result.epsilon == float(session.schema.budget.query_epsilon)
+        is_public = not session.explain(sql).measurements
+        assert result.epsilon == (0 if is_public else float(session.schema.budget.query_epsilon))
         assert result.rows
 
 
