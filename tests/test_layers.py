@@ -17,6 +17,7 @@ LAYERS = [
     {"session"},
     {"database"},
     {"question", "statements", "views"},
+    {"postgres"},
     {"frontend", "recent"},
     {"postprocess"},
     {"sandbox", "syntax", "result", "explanation"},
