@@ -255,7 +255,8 @@ def test_no_statement_reads_or_writes_a_file(database, session, sql):
 
 def test_the_analysts_connection_is_locked(session):
     settings = "current_setting('enable_external_access'), current_setting('lock_configuration')"
-    assert answer(session, f"SELECT {settings}") == [(False, True)]
+    assert session._database.opened.sandbox.run(f"SELECT {settings}").values == [(False, True)]
+    assert_refused_free(session, f"SELECT {settings}")
 
 
 def test_names_and_literals_cannot_carry_sql_to_the_private_connection(session):

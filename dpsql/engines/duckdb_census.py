@@ -22,7 +22,7 @@ from dpsql.engines.duckdb_tables import DATABASE
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column, columns
 from dpsql.plan.measurement import GRAIN, Measurement
-from dpsql.plan.relations import Project, Scan
+from dpsql.plan.relations import Ceiling, Project, Scan
 
 # Where the heavy people hold more of a table than this, copying their rows does not pay.
 _MOST_HEAVY_ROWS = 1_000_000
@@ -62,13 +62,17 @@ class Census:
             all_owned = looked and not any(self._count(cursor, t).ownerless for t in private)
             source = source if all_owned else owned
             basis = sorted(ownership.basis) if measurement.weighted else []
+            ceilings = (s.ownership.basis for s in source.walk() if isinstance(s, Ceiling))
+            light = not any(self._count(cursor, t).their_rows for each in ceilings for t in each)
             counts = [self._count(cursor, table) for table in basis]
             if sum(count.their_rows for count in counts) > _MOST_HEAVY_ROWS:
                 return None
             known = Known(self._bounds(cursor, measurement), all_owned)
             if not (heavy := tuple(count.people for count in counts if count.their_rows)):
                 full = GRAIN if measurement.weighted else 1
-                return plain_sql(measurement, source, self._writer, known), full
+                return plain_sql(
+                    measurement, source, replace(self._writer, all_light=light), known
+                ), full
             copies = {table: self._copy(cursor, table, heavy) for table in private}
         theirs = replace(self._writer, tables={**self._writer.tables, **copies})
         return corrected_sql(measurement, source, self._writer, known, (owned, theirs)), 1

@@ -13,6 +13,7 @@ from dpsql.plan.expr import Column, Expr, columns
 from dpsql.plan.ownership import reads_collated
 from dpsql.plan.reductions import PICKS, SUMMAND_DIGITS, Ordering, Reduction
 from dpsql.plan.relations import (
+    Ceiling,
     Filter,
     Frozen,
     Group,
@@ -53,6 +54,7 @@ def one_spelling(expr: Expr) -> str:
 @dataclass(frozen=True)
 class Writer:
     tables: Mapping[str, str]  # where to read each table, with its columns as the plan names them
+    all_light: bool = False  # whether everyone is known to be below every ceiling
 
     def source(self, relation: Relation, read: Iterable[Expr]) -> str:
         """Return a FROM item that has at least the columns that the expressions `read` need."""
@@ -60,6 +62,8 @@ class Writer:
         wanted = [column for column in relation.columns if column in needed]
         if isinstance(relation, Scan):
             return self.tables[relation.table]
+        if isinstance(relation, Ceiling) and self.all_light:
+            return self.source(relation.input, wanted)
         if not isinstance(relation, Join):
             return f"({self._query(relation, wanted)})"
         either = list(relation.sides) if len(relation.columns) > _width(relation) else []
@@ -97,6 +101,14 @@ class Writer:
                 return self._lookup(relation, wanted)
             case Window():
                 return self._window(relation, wanted)
+            case Ceiling():
+                ties, by = _ties(relation.input, wanted), sql(relation.by)
+                order = ", ".join(map(_tie_breaker, ties))
+                below = (
+                    f"row_number() OVER (PARTITION BY {by} ORDER BY {order}) <= {relation.limit}"
+                )
+                source = self.source(relation.input, ties)
+                return f"{select(names, source)}\nQUALIFY {by} IS NULL OR {below}"
             case Sample():
                 return self._sample(relation)
         raise ValueError(f"{type(relation).__name__} is not a relation that can be run.")
@@ -126,9 +138,7 @@ class Writer:
         reduction, (unit, start, end) = window.reduction, window.frame
         order = [_ordering(term) for term in reduction.order]
         if reduction.function in _BY_POSITION or unit == "ROWS":
-            # Labels always count, since which of them is read differs between query plans.
-            ties = {*columns(*kept, *reduction.expressions), *window.input.ownership.labels}
-            order += [_tie_breaker(column) for column in window.input.columns if column in ties]
+            order += map(_tie_breaker, _ties(window.input, [*kept, *reduction.expressions]))
         over = f"PARTITION BY {', '.join(map(sql, window.partition))}"
         over += f" ORDER BY {', '.join(order)}" if order else ""
         over += f" {unit} BETWEEN {_end(start, 'PRECEDING')} AND {_end(end, 'FOLLOWING')}"
@@ -188,6 +198,12 @@ def _aggregate(reduction: Reduction, over: str = "") -> str:
 def _ordering(term: Ordering) -> str:
     direction = "DESC" if term.descending else "ASC"
     return f"{sql(term.expr)} {direction} NULLS {'FIRST' if term.nulls_first else 'LAST'}"
+
+
+def _ties(rows: Relation, read: Sequence[Expr]) -> list[Column]:
+    """Labels always count, since which of them is read differs between query plans."""
+    needed = {*columns(*read), *rows.ownership.labels}
+    return [column for column in rows.columns if column in needed]
 
 
 def _tie_breaker(column: Column) -> str:

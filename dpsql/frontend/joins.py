@@ -11,8 +11,9 @@ from dpsql.frontend.facts import Facts, Known
 from dpsql.frontend.padding import rejects
 from dpsql.frontend.rows import Rows, all_of
 from dpsql.plan.expr import Call, Column, Expr, columns, conjuncts
-from dpsql.plan.ownership import JoinKind, equalities, links
-from dpsql.plan.relations import Join, Relation
+from dpsql.plan.functions import call
+from dpsql.plan.ownership import JoinKind, equalities, links, plain, unique_sides
+from dpsql.plan.relations import Ceiling, Join, Relation
 from dpsql.syntax import to_sql
 
 
@@ -26,10 +27,13 @@ def factored(condition: Expr) -> list[Expr]:
     """Return a condition's conjuncts, with any that all branches of an OR share drawn out."""
     found = []
     for part in conjuncts(condition):
-        if isinstance(part, Call) and part.name == "or":
-            first, *rest = (conjuncts(branch) for branch in part.args)
-            found += [each for each in first if all(each in branch for branch in rest)]
-        found.append(part)
+        if not (isinstance(part, Call) and part.name == "or"):
+            found.append(part)
+            continue
+        branches = [conjuncts(branch) for branch in part.args]
+        shared = [each for each in branches[0] if all(each in branch for branch in branches)]
+        rest = [[each for each in branch if each not in shared] for branch in branches]
+        found += [*shared, *([call("or", *map(all_of, rest))] if all(rest) else [])]
     return list(dict.fromkeys(found))
 
 
@@ -88,7 +92,10 @@ def join(
             left = _with_person(context, left, right)
             right = _with_person(context, right, left)
         count = matches(context, left, right, condition)
-        relation = Join(left.relation, right.relation, condition, count, kind)
+        sides = left.relation, right.relation
+        if right.private and kind not in ("semi", "anti"):
+            sides = _with_ceiling(*sides, condition)
+        relation = Join(*sides, condition, count, kind)
         if kind in ("semi", "anti"):
             semi = replace(
                 left, relation=relation, publics=left.publics if left.private else (relation,)
@@ -138,6 +145,21 @@ def would_show_absence() -> QueryRefused:
         hint="Count the matches for each public row instead: GROUP BY its key, with COUNT of a "
         "private column, and filter on that count.",
     )
+
+
+def _with_ceiling(left: Relation, right: Relation, condition: Expr) -> tuple[Relation, Relation]:
+    """Where many rows meet many, cut one side well above its cap."""
+    a, b, pairs = (
+        left.ownership,
+        right.ownership,
+        equalities(condition, left.columns, right.columns),
+    )
+    if any(unique_sides(a, b, pairs)) or a.strict or b.strict:
+        return left, right
+    own, other = map(plain, links(a, b, pairs)[0])
+    if b.cap and isinstance(other, Column):
+        return left, Ceiling(right, other, 2 * b.cap)
+    return Ceiling(left, own, 2 * a.cap) if a.cap and isinstance(own, Column) else left, right
 
 
 def _keeping_public(

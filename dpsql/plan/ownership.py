@@ -158,17 +158,31 @@ def joined_to_public(
     return replace(left, cap=cap, fan_out=fan_out, unique=(), numbered=frozenset())
 
 
+def unique_sides(
+    left: Ownership, right: Ownership, pairs: Sequence[tuple[Expr, Expr]]
+) -> tuple[bool, bool]:
+    """Return whether a left row matches at most one right row, and whether the reverse holds."""
+    return (
+        right.one_row_each or right.is_unique(b for _, b in pairs),
+        left.one_row_each or left.is_unique(a for a, _ in pairs),
+    )
+
+
 def joined(
-    kind: JoinKind, left: Ownership, right: Ownership, pairs: Sequence[tuple[Expr, Expr]]
+    kind: JoinKind,
+    left: Ownership,
+    right: Ownership,
+    pairs: Sequence[tuple[Expr, Expr]],
+    ceilings: tuple[int | None, int | None],
 ) -> Ownership:
-    """Join two private relations."""
+    """Join two private relations. `ceilings` say how many rows of each side, at most, can match
+    one of the other. A cap that is not strict does not, since it is enforced afterwards."""
     if not (proofs := links(left, right, pairs)):
         raise ValueError("A join between private relations stays within one person.")
     if kind in ("semi", "anti"):
         check_fan_out(left.fan_out * right.fan_out)  # each pair may still be compared
         return left
-    to_one = right.one_row_each or right.is_unique(b for _, b in pairs)
-    from_one = left.one_row_each or left.is_unique(a for a, _ in pairs)
+    to_one, from_one = unique_sides(left, right, pairs)
     sides, cap = [left, right], left.cap and right.cap and left.cap * right.cap
     if kind == "full":
         added = left.cap and right.cap and left.cap + right.cap
@@ -183,7 +197,9 @@ def joined(
         cap = left.cap and right.cap and left.cap + right.cap - 1
     fan_out = left.fan_out * right.fan_out
     if not (to_one or from_one):
-        repeats = [a.fan_out * b.cap for a, b in ((left, right), (right, left)) if b.cap]
+        repeats = [
+            a.fan_out * most for a, most in zip((right, left), ceilings, strict=True) if most
+        ]
         fan_out = min(repeats, default=MAX_FAN_OUT + 1)
     check_fan_out(fan_out)
     anchors, single = left.anchors, left.single

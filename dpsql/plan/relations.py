@@ -138,6 +138,22 @@ class Project(Relation):
 
 
 @dataclass(frozen=True, eq=False)
+class Ceiling(Relation):
+    """At most `limit` of the rows that share a value of `by`, so that a join on it is bounded
+    even for people far over their cap. Those within it keep every row."""
+
+    input: Relation
+    by: Column
+    limit: int
+
+    def _derive(self) -> tuple[tuple[Column, ...], Ownership]:
+        ownership = self.input.ownership
+        if self.by not in ownership.labels or not ownership.cap or self.limit < ownership.cap:
+            raise ValueError("A ceiling is on one person's rows, and above their cap.")
+        return self.input.columns, ownership
+
+
+@dataclass(frozen=True, eq=False)
 class Match(Relation):
     """A step that pairs each row of `left` with the rows of `right` that meet a condition."""
 
@@ -162,7 +178,11 @@ class Match(Relation):
         if len(set(names)) < len(names) or self.condition.type.kind != "boolean":
             raise ValueError("A join has a boolean condition, and different names on each side.")
         if right.private:
-            return rules.joined(kind, left, right, self.pairs)
+            ceilings = (
+                _ceiling(self.left, [a for a, _ in self.pairs]),
+                _ceiling(self.right, [b for _, b in self.pairs]),
+            )
+            return rules.joined(kind, left, right, self.pairs, ceilings)
         if not left.private:
             return Ownership()
         # A test of equality alone takes one look-up, however many rows match.
@@ -340,6 +360,12 @@ def check_keys(keys: Iterable[Expr]) -> None:
         raise QueryRefused(
             "An interval cannot be a group key.", hint="Group by date_diff(unit, start, end)."
         )
+
+
+def _ceiling(side: Relation, keys: Sequence[Expr]) -> int | None:
+    if isinstance(side, Ceiling) and side.by in map(rules.plain, keys):
+        return side.limit
+    return side.ownership.cap if side.ownership.strict else None
 
 
 def _width(column: Column) -> int:
