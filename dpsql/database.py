@@ -12,8 +12,9 @@ from dpsql.frontend.parameters import fill_in
 from dpsql.frontend.planner import Plan, describe, plan
 from dpsql.frontend.statement import tokenize
 from dpsql.frontend.surroundings import Surroundings
+from dpsql.kept import Kept
 from dpsql.question import Question
-from dpsql.recent import Kept, Recent
+from dpsql.recent import Recent
 from dpsql.release import Curator
 from dpsql.sandbox import VIEWS, Rows, Sandbox
 from dpsql.schema import Schema

@@ -1,19 +1,12 @@
-"""What a session remembers of the SQL that it has seen, so that asking again is quick."""
+"""A small cache of what was last put in it, which threads may share."""
 
-import re
 import threading
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Hashable
 from typing import Generic, TypeVar
-
-from dpsql.ledger import Ledger
-from dpsql.release import Origin
-from dpsql.result import Result
 
 T = TypeVar("T")
 
 _MOST_KEPT = 512
-_MOST_CELLS = 20_000  # in a result that is kept
 
 
 class Recent(Generic[T]):
@@ -29,38 +22,3 @@ class Recent(Generic[T]):
             self._items[key] = item
             if len(self._items) > _MOST_KEPT:
                 del self._items[next(iter(self._items))]
-
-
-class Kept:
-    """A result, for as long as the ledger holds the releases that it was read from."""
-
-    def __init__(self, result: Result, origins: Mapping[bytes, Origin]) -> None:
-        free = replace(result, epsilon=0.0, delta=0.0, replayed=True)
-        self._result, self._origins = with_origins(free, origins.values()), origins
-
-    @staticmethod
-    def suits(result: Result) -> bool:
-        # Lists and structs could be changed by whoever was given them.
-        nested = any(re.search(r"\]|STRUCT|MAP|UNION|VARIANT", name) for name in result.types)
-        return not nested and len(result.rows) * len(result.columns) <= _MOST_CELLS
-
-    def is_current(self, ledger: Ledger) -> bool:
-        return ledger.entries_of([*self._origins]) == [o.entry for o in self._origins.values()]
-
-    def replayed(self) -> Result:
-        return with_origins(self._result, ())
-
-
-def with_origins(result: Result, origins: Iterable[Origin]) -> Result:
-    """Return a result with its own lists, which also says what earlier answers it was read from."""
-    found = sorted({o.entry: (o.entry, o.time.replace(microsecond=0)) for o in origins}.values())
-    said = [f"Read from the answer of {at:%Y-%m-%d %H:%M:%S} UTC (charge {n})." for n, at in found]
-    return replace(
-        result,
-        columns=[*result.columns],
-        types=[*result.types],
-        rows=[*result.rows],
-        intervals=[*result.intervals],
-        notes=[*result.notes, *said],
-        origins=[*result.origins, *found],
-    )

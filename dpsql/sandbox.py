@@ -19,11 +19,13 @@ from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import identifier
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.types import Type
+from dpsql.recent import Recent
 from dpsql.release import PublicData
 
 MEMORY_LIMIT = "2GB"
 MAX_RESULT_ROWS = 5_000_000
 
+_MOST_REMEMBERED = 5000  # characters and rows
 _AMOUNTS = ("total", "spent", "remaining")
 VIEWS = {
     "budget": {"analyst": "VARCHAR"}
@@ -72,6 +74,7 @@ class Sandbox:
         self._public = public
         self._unfilled = {k: s for k, s in catalog.scans.items() if not s.ownership.private}
         self._lock = threading.Lock()
+        self._constants: Recent[Rows] = Recent()
 
     def fill(self, tables: Iterable[str]) -> None:
         """Copy in those of `tables` that are public, when they are first read."""
@@ -91,16 +94,19 @@ class Sandbox:
         except duckdb.Error as error:
             raise Rejected(complaint(error)) from None
 
-    def describe(self, sql: str) -> Rows:
+    def describe(self, sql: str, locate: bool = False) -> Rows:
         """Return the names and types of a query's columns, without running it."""
         try:
             with self._connection.cursor() as cursor:
                 relation = cursor.sql(_only_select(cursor, sql))
                 return Rows(relation.columns, [str(t) for t in relation.types], [])
         except duckdb.Error as error:
-            raise Rejected(complaint(error), self._offset(sql)) from None
+            raise Rejected(complaint(error), self._offset(sql) if locate else None) from None
 
     def run(self, sql: str, tables: Tables | None = None) -> Rows:
+        """Run a query on released `tables`. Without any it is a constant, and may be remembered."""
+        if tables is None and (known := self._constants.get(sql)):
+            return known
         with self._cursor() as cursor:
             for name, columns in (tables or {}).items():
                 cursor.register(name, columns)
@@ -109,7 +115,10 @@ class Sandbox:
             values = cursor.fetchmany(MAX_RESULT_ROWS + 1)
         if len(values) > MAX_RESULT_ROWS:
             raise Rejected(f"The result has more than {MAX_RESULT_ROWS:,} rows.")
-        return Rows(list(names), [str(kind) for kind in kinds], values)
+        rows = Rows(list(names), [str(kind) for kind in kinds], values)
+        if tables is None and len(sql) + len(values) < _MOST_REMEMBERED and "current_" not in sql:
+            self._constants.put(sql, rows)
+        return rows
 
     def _offset(self, sql: str) -> int | None:
         """Return where a query fails to bind. DuckDB shows that only as an excerpt with a caret."""

@@ -11,16 +11,19 @@ from typing import Literal, Self
 from dpsql.cancellation import Cancellation, cancelled_by
 from dpsql.database import Database, Opened, Source
 from dpsql.errors import DataError, suggest
-from dpsql.explanation import Explanation
+from dpsql.explanation import Batch, Explanation, Need
 from dpsql.frontend import aggregates, functions, inference
 from dpsql.frontend.parameters import Parameters
 from dpsql.frontend.planner import Plan
+from dpsql.kept import Kept, with_origins
 from dpsql.ledger import Balance, Entry, Ledger
+from dpsql.postprocess.batch import batch, plan_each
+from dpsql.postprocess.forecast import group_size
+from dpsql.postprocess.needs import Target, needs
 from dpsql.postprocess.report import explanation, notes
 from dpsql.postprocess.reuse import Reusing
 from dpsql.privacy.cost import Cost
 from dpsql.question import Question, checked_cost
-from dpsql.recent import Kept, with_origins
 from dpsql.release import Curator
 from dpsql.result import Result
 from dpsql.sandbox import Rows
@@ -172,6 +175,7 @@ class Session:
         epsilon: Amount | Iterable[Amount] | None = None,
         delta: Amount | None = None,
         dialect: str = "duckdb",
+        rows: Amount | None = None,
     ) -> Explanation:
         """Show what a query would run, cost and get wrong, at each `epsilon`. This is free."""
         amounts: list[Amount | None] = (
@@ -182,7 +186,40 @@ class Session:
         plans = [
             self._plan(sql, parameters, self.cost(a, delta), dialect) for a in amounts or [None]
         ]
-        return explanation([(each.outer, each.cost) for each in plans], self._curator.sql)
+        return explanation([(p.outer, p.cost) for p in plans], self._curator.sql, group_size(rows))
+
+    def epsilon_for(
+        self,
+        sql: str,
+        parameters: Parameters | None = None,
+        *,
+        margin: Amount,
+        rows: Amount | None = None,
+        typical: Amount | None = None,
+        delta: Amount | None = None,
+    ) -> list[Need]:
+        """Find the ε that gives each aggregate a 95% `margin`, such as 10 or "1%". This is free.
+
+        The group is taken to have `rows` rows, with a `typical` value each.
+        """
+        return needs(
+            lambda epsilon: self._plan(sql, parameters, self.cost(epsilon, delta)).outer,
+            Target.of(margin, typical),
+            group_size(rows),
+        )
+
+    def explain_batch(
+        self,
+        queries: Iterable[str | tuple[str, Amount]],
+        *,
+        epsilon: Amount | None = None,
+        delta: Amount | None = None,
+    ) -> Batch:
+        """Price queries as if run in order. A pair gives a query its own ε. This is free."""
+        plans = plan_each(
+            queries, lambda sql, own: self._plan(sql, None, self.cost(own, delta)), epsilon
+        )
+        return batch(plans, self._curator.sql, self.schema, self.budget())
 
     def cost(self, epsilon: Amount | None = None, delta: Amount | None = None) -> Cost:
         """Check what a query may spend, and fill in this session's settings or the schema's."""

@@ -18,7 +18,7 @@ LAYERS = [
     {"database"},
     {"question", "statements", "views"},
     {"postgres"},
-    {"frontend", "recent"},
+    {"frontend", "kept"},
     {"postprocess"},
     {"sandbox", "syntax", "result", "explanation"},
     {"release"},
@@ -26,7 +26,7 @@ LAYERS = [
     {"dialects"},
     {"plan"},
     {"privacy"},
-    {"schema", "cancellation"},
+    {"schema", "cancellation", "recent"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}

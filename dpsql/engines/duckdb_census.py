@@ -81,16 +81,12 @@ class Census:
         """Return the declared bounds of the stored columns that are read and that keep them."""
         steps = list(measurement.source.walk())
         # A column that some step defines is not a stored one, whatever its name.
-        defined = {
-            column
-            for step in steps
-            if not isinstance(step, Scan)
-            for column in step.columns
-            if all(column not in each.columns for each in step.inputs)
-        }
-        defined |= {
-            c for step in steps if isinstance(step, Project) for c, e in step.outputs if c != e
-        }
+        defined: set[Column] = set()
+        for step in steps:
+            if isinstance(step, Project):
+                defined.update(column for column, expr in step.outputs if column != expr)
+            elif not isinstance(step, Scan):
+                defined |= set(step.columns).difference(*(each.columns for each in step.inputs))
         read, found = set(columns(*measurement.expressions)) - defined, {}
         for scan in (step for step in steps if isinstance(step, Scan)):
             declared = self._catalog.tables[scan.table].columns.values()

@@ -36,7 +36,7 @@ def bind(statement: Statement, catalog: Catalog, sandbox: Sandbox) -> Rows:
         text = text[: node.meta["start"]] + stand_in + text[node.meta["end"] + 1 :]
         node.set("this", stand_in)
     try:
-        found = sandbox.describe(text)
+        found = sandbox.describe(text, locate=True)
     except Rejected as error:
         raise _refusal(statement, text, error, catalog) from None
     names = [name.replace(f"{stand_in}(", "var(") if calls else name for name in found.names]

@@ -19,6 +19,9 @@ class Column:
     name: str
     type: Type
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 @dataclass(frozen=True, slots=True)
 class Constant:
@@ -32,6 +35,9 @@ class Constant:
                 hint="Use shorter, plain text.",
             )
 
+    def __hash__(self) -> int:
+        return hash(self.text)
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -44,12 +50,14 @@ class Call:
     nodes: int = field(init=False, compare=False, repr=False)
     depth: int = field(init=False, compare=False, repr=False)
     digest: int = field(init=False, compare=False, repr=False)
+    reads: tuple[Column, ...] = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         calls = [arg for arg in self.args if isinstance(arg, Call)]
         object.__setattr__(self, "nodes", len(self.args) + sum(call.nodes for call in calls))
         object.__setattr__(self, "depth", 1 + max((call.depth for call in calls), default=0))
-        object.__setattr__(self, "digest", hash((self.name, self.args, self.type)))
+        object.__setattr__(self, "digest", hash((self.name, self.args, self.type.name)))
+        object.__setattr__(self, "reads", tuple(columns(*self.args)))
         if self.nodes > MAX_NODES or self.depth > MAX_DEPTH:
             raise QueryRefused(
                 f"An expression on private rows has more than {MAX_NODES:,} parts or "
@@ -100,7 +108,11 @@ def walk(expr: Expr) -> Iterator[Expr]:
 
 def columns(*exprs: Expr) -> list[Column]:
     """Return the columns that the expressions read, each once."""
-    return list({node: None for expr in exprs for node in walk(expr) if isinstance(node, Column)})
+    found: dict[Column, None] = {}
+    for expr in exprs:
+        if not isinstance(expr, Constant):
+            found.update(dict.fromkeys(expr.reads if isinstance(expr, Call) else (expr,)))
+    return list(found)
 
 
 def substituted(expr: Expr, new: Mapping[Any, Expr]) -> Expr:
