@@ -31,3 +31,35 @@ class Explanation:
     measurements: list[MeasurementForecast]
     outer_sql: str  # what runs on the noisy results
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class Need:
+    """The ε at which one aggregate's noise stays within a margin 95% of the time."""
+
+    aggregate: str  # as the analyst wrote it
+    margin: float  # in the aggregate's own units
+    epsilon: float | None  # for the whole query; None if no ε will do
+    remarks: list[str]  # what was assumed, or why no ε will do
+
+
+@dataclass(frozen=True)
+class QueryCost:
+    sql: str
+    epsilon: float  # as its result would report it; 0 if earlier queries answer it
+    delta: float
+    cells: str  # of the partition, as the ledger's history names them
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What queries would spend if they were run in order, with no earlier answer to replay."""
+
+    queries: list[QueryCost]
+    # In the cell that spends most. Under zCDP, `epsilon` is what `rho` converts to.
+    epsilon: float
+    delta: float
+    rho: float
+    plain_sum: float  # of the queries' ε, were each one charged in full to everyone
+    fits: bool  # in what remains. If not, replays and less used partitions may yet let it.
+    notes: list[str]

@@ -1,19 +1,23 @@
 """Expected errors, from running the estimator on the cells of an imagined group."""
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from dpsql.errors import QueryRefused
 from dpsql.explanation import AggregateForecast
 from dpsql.plan.measurement import Measurement, Statistic
 from dpsql.postprocess.estimates import Estimator, Floats
-from dpsql.postprocess.outputs import Output
+from dpsql.postprocess.outputs import Output, Released
 from dpsql.postprocess.tables import reader
 from dpsql.privacy.cells import Cells, Kind
 from dpsql.privacy.mechanism import Mechanism
 from dpsql.syntax import to_sql
 
 ASSUMED_ROWS = 1000
+_MOST_ROWS = 10**15
 
 # How the cells share out values that are spread evenly over their range.
 _SHARES: dict[Kind, list[float]] = {
@@ -28,19 +32,45 @@ _SHARES: dict[Kind, list[float]] = {
 _MANY = 1e20  # so many rows that no mean is lost in the noise; its error is then scaled back
 
 
+def group_size(rows: object) -> int | None:
+    """Check the number of rows that an analyst expects in a group, if they gave one."""
+    text = str(rows).replace(",", "")
+    with suppress(ValueError):
+        if 1 <= float(text) <= _MOST_ROWS:
+            return round(float(text))
+    if rows is not None:
+        raise QueryRefused(f"A group's rows must be a number from 1 to 1e15, and {rows} is not.")
+    return None
+
+
+def known_rows(table: Released, measurement: Measurement) -> int | None:
+    """Return the declared row count, where that is the size of the one group."""
+    return table.most_rows if table.all_rows and not measurement.keys else None
+
+
+def assumed_rows(measurement: Measurement, known: int | None, given: int | None) -> int:
+    return known or given or ASSUMED_ROWS * measurement.cap
+
+
+def bounds_of(output: Output, measurement: Measurement) -> tuple[float, float] | None:
+    """Return what an aggregate's argument is clipped to; None for a count."""
+    if output.function.startswith("count") or output.statistic is None:
+        return None
+    statistic = measurement.statistics[output.statistic]
+    low, high = (output.offset + output.unit * float(e * statistic.step) for e in statistic.clip)
+    return low, high
+
+
 def forecast(
-    output: Output, measurements: Sequence[Measurement], known_rows: int | None
+    output: Output, measurements: Sequence[Measurement], known: int | None, given: int | None
 ) -> AggregateForecast:
     """Return an aggregate's errors under one measurement at several costs."""
-    is_count, cap = output.function.startswith("count"), measurements[0].cap
-    rows = None if is_count or output.function == "sum" else known_rows or ASSUMED_ROWS * cap
-    bounds, width, sensitivity = None, 0.0, float(cap)
-    if not is_count and output.statistic is not None:
-        statistic = measurements[0].statistics[output.statistic]
-        low, high = (
-            output.offset + output.unit * float(e * statistic.step) for e in statistic.clip
-        )
-        bounds, width, share = (low, high), high - low, cap / (rows or 1)
+    first, cap = measurements[0], measurements[0].cap
+    bounds, sensitivity = bounds_of(output, first), float(cap)
+    rows = assumed_rows(first, known, given) if bounds and output.function != "sum" else None
+    if bounds and output.statistic is not None:
+        statistic, (low, high) = first.statistics[output.statistic], bounds
+        width, share = high - low, cap / (rows or 1)
         other = statistic.other
         moment = width * (
             float(other.cells.high - other.cells.low) * other.step if other else width
@@ -54,9 +84,7 @@ def forecast(
 
     def errors(of_cell: Callable[[Mechanism], float]) -> list[float]:
         return [
-            expected_margin(
-                m.statistics, output, of_cell(m.mechanism), rows, known_rows is not None
-            )
+            expected_margin(m.statistics, output, of_cell(m.mechanism), rows, known is not None)
             for m in measurements
         ]
 
@@ -92,6 +120,37 @@ def expected_margin(
     if output.function.startswith("stddev") and size:
         return size / (2 * float(found.value[0]) ** 0.5 or 1)
     return size
+
+
+def shown_margin(
+    measurement: Measurement, output: Output, rows: int, known: bool, mean: float | None
+) -> float:
+    """Return the margin that an answer would show, also in a group so small that noise swamps it.
+
+    Values are spread evenly over their range, or else all equal `mean`.
+    """
+    statistics, of_cell = measurement.statistics, measurement.mechanism.margin
+    shares = [_spread(statistic.cells) for statistic in statistics]
+    if output.statistic is not None:
+        layout, step = (own := statistics[output.statistic]).cells, float(own.step)
+        if layout.kind is Kind.TREE:
+            half_a_bin = output.unit * step * layout.stride / 2
+            margin = expected_margin(statistics, output, of_cell, rows)
+            lost = reader(statistics, shares[0][None, :], of_cell).rows_margin[0] > rows
+            return math.inf if lost else margin + half_a_bin
+        if mean is not None:
+            steps = (mean - output.offset) / step - layout.low
+            t = min(max(steps / (layout.high - layout.low or 1), 0), 1)
+            ends = [1 - t, t] if layout.kind is Kind.MEAN else [(1 - t) ** 2, 2 * t * (1 - t), t**2]
+            shares[output.statistic] = np.array([*ends, 0])
+    estimator = Estimator(statistics, np.concatenate(shares)[None, :] * rows, of_cell)
+    if known and output.function != "count distinct":
+        estimator.settle(np.ones(1, dtype=bool), rows, exactly=True)
+    value, margin = (float(each[0]) for each in estimator.estimate(output)[:2])
+    if output.function.startswith("stddev"):
+        below, at, above = (max(value + side, 0) ** 0.5 for side in (-margin, 0, margin))
+        margin = max(at - below, above - at)
+    return math.inf if math.isnan(margin) else margin
 
 
 def _spread(cells: Cells) -> Floats:

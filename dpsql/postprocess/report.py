@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dpsql.explanation import Explanation, MeasurementForecast
 from dpsql.plan.measurement import Domain, Measurement
-from dpsql.postprocess.forecast import forecast
+from dpsql.postprocess.forecast import forecast, known_rows
 from dpsql.postprocess.outer import Outer
 from dpsql.postprocess.outputs import Output, Part, Released
 from dpsql.privacy.cost import Cost
@@ -29,7 +29,7 @@ def notes(tables: Sequence[Released], thresholds: bool = True) -> list[str]:
                 what = "count of people" if part.selection else "count"
                 found.append(
                     f"Rare groups are withheld: a group is shown only if its noisy {what} is at "
-                    f"least {math.ceil(_threshold(part.thresholded)):,}."
+                    f"least {math.ceil(threshold(part.thresholded)):,}."
                 )
         if any(output.function in ("min", "max") for output in table.outputs):
             found.append(
@@ -39,9 +39,11 @@ def notes(tables: Sequence[Released], thresholds: bool = True) -> list[str]:
 
 
 def explanation(
-    plans: Sequence[tuple[Outer, Cost]], sql_of: Callable[[Measurement], str]
+    plans: Sequence[tuple[Outer, Cost]],
+    sql_of: Callable[[Measurement], str],
+    rows: int | None = None,
 ) -> Explanation:
-    """Compare the plans that one query has at several costs."""
+    """Compare the plans that one query has at several costs, in a group of `rows`."""
     (outer, cost), said = plans[0], []
     forecasts: dict[Measurement, MeasurementForecast] = {}
     for tables in zip(*(plan.released for plan, _ in plans), strict=True):
@@ -56,12 +58,12 @@ def explanation(
                     sql=sql_of(runnable),
                     share=float((first.cost.epsilon + first.cost.rho) / (cost.epsilon + cost.rho)),
                     groups=None if shape is None else math.prod(size - 1 for size in shape),
-                    thresholds=[_threshold(step) for step in steps] if chooses else None,
+                    thresholds=[threshold(step) for step in steps] if chooses else None,
                     aggregates=[],
                 )
                 listed = forecasts.setdefault(first, new).aggregates
-                rows = table.most_rows if table.all_rows and not first.keys else None
-                found = (forecast(o, steps, rows) for o in _served(table, parts[0], first))
+                known = known_rows(table, first)
+                found = (forecast(o, steps, known, rows) for o in _served(table, parts[0], first))
                 listed += [aggregate for aggregate in found if aggregate not in listed]
             if any(measure.sizes for measure in parts[0].measures):
                 said.append(
@@ -85,5 +87,6 @@ def _without_groups(measurement: Measurement) -> Measurement:
     return replace(measurement, joint=(Domain(tuple(range(len(measurement.keys))), ()),))
 
 
-def _threshold(measurement: Measurement) -> float:
+def threshold(measurement: Measurement) -> float:
+    """Return the noisy count that a group needs to be shown."""
     return measurement.mechanism.threshold / measurement.mechanism.one_row
