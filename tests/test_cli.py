@@ -53,7 +53,8 @@ def test_repeat_is_replayed_unless_fresh():
     runs = [run(*arguments), run(*arguments), run(*arguments, "--fresh")]
     first, again, fresh = (json.loads(done.stdout) for done in runs)
     assert (first["columns"], first["epsilon"], first["delta"]) == (["n"], 0.25, 0)
-    assert again == {**first, "epsilon": 0, "replayed": True}
+    assert again == {**first, "epsilon": 0, "replayed": True, "notes": again["notes"]}
+    assert "(charge 1)" in again["notes"][0]
     assert "Replayed at no cost" in runs[1].stderr
     assert (fresh["epsilon"], fresh["replayed"]) == (0.25, False)
 

@@ -2,13 +2,15 @@
 
 import click
 
-from dpsql.cli.commands import budget, demo, explain, query, repl
+from dpsql.cli.analysts import analyst
+from dpsql.cli.commands import budget, demo, query, repl
+from dpsql.cli.explain import explain
 from dpsql.cli.process import Program
 
 
 @click.group(
     cls=Program,
-    commands=[budget, demo, explain, query, repl],
+    commands=[analyst, budget, demo, explain, query, repl],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="dpsql", prog_name="dpsql")

@@ -1,37 +1,13 @@
 """The subcommands: options in, one call to the library, text out."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 import dpsql
+from dpsql.cli.options import analyst_option, database, delta_option, epsilon_option, formats
 from dpsql.cli.process import is_terminal, read_sql, read_stdin
-
-_epsilon = click.option(
-    "--epsilon", "-e", metavar="E", help="What a query costs. Default: the schema's query_epsilon."
-)
-_delta = click.option(
-    "--delta", metavar="D", help="Spent on undeclared keys. Default: the schema's query_delta."
-)
-
-
-def _database(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the parameters of `dpsql.connect`, which checks the paths itself."""
-    ledger = click.option(
-        "--ledger", metavar="FILE", help="Where spending is recorded. Default: DATA plus .ledger."
-    )
-    schema = click.option(
-        "--schema", metavar="FILE", help="The schema. Default: DATA with the suffix .yaml."
-    )
-    return click.argument("data")(schema(ledger(command)))
-
-
-def _format(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option(
-        "--format", "form", type=click.Choice(names), default=names[0], show_default=True
-    )
 
 
 @click.command()
@@ -42,7 +18,7 @@ def _format(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]
     help="Also save shop.duckdb and shop.yaml here, with their budget unspent.",
 )
 def demo(keep: Path | None) -> None:
-    """Tour a made-up shop's customers, then try your own SQL.
+    """Tour a made-up shop, then try your own SQL.
 
     Each run works on a temporary copy with a budget of its own.
 
@@ -56,12 +32,13 @@ def demo(keep: Path | None) -> None:
 
 
 @click.command()
-@_database
+@database
 @click.argument("sql")
-@_epsilon
-@_delta
+@epsilon_option
+@delta_option
+@analyst_option
 @click.option("--fresh", is_flag=True, help="Pay for new noise where a replay is possible.")
-@_format("table", "csv", "json")
+@formats("table", "csv", "json")
 def query(
     data: str,
     schema: str | None,
@@ -69,6 +46,7 @@ def query(
     sql: str,
     epsilon: str | None,
     delta: str | None,
+    analyst: str | None,
     fresh: bool,
     form: str,
 ) -> None:
@@ -85,16 +63,17 @@ def query(
     from dpsql.display.table import as_table
 
     sql = read_sql(sql)
-    with dpsql.connect(data, schema, ledger=ledger) as session:
+    with dpsql.connect(data, schema, ledger=ledger, analyst=analyst) as session:
         result = run_query(session, sql, epsilon=epsilon, delta=delta, fresh=fresh)
         click.echo({"table": as_table, "csv": as_csv, "json": as_json}[form](result))
         tell_cost(session, result)
 
 
 @click.command()
-@_database
-@_epsilon
-@_delta
+@database
+@epsilon_option
+@delta_option
+@analyst_option
 @click.option("--stop-on-error", is_flag=True, help="End a piped script at its first error.")
 def repl(
     data: str,
@@ -102,6 +81,7 @@ def repl(
     ledger: str | None,
     epsilon: str | None,
     delta: str | None,
+    analyst: str | None,
     stop_on_error: bool,
 ) -> None:
     """Open the interactive shell, or run a piped script.
@@ -110,57 +90,32 @@ def repl(
     Example:
       dpsql repl shop/shop.duckdb --epsilon 0.1
     """
-    from dpsql.repl import interact, run_script
+    from dpsql.repl import Shell, interact, run_script
 
-    with dpsql.connect(data, schema, ledger=ledger) as session:
-        cost = session.cost(epsilon, delta)
+    with dpsql.connect(data, schema, ledger=ledger, analyst=analyst) as session:
+        shell = Shell(session)
+        shell.set_cost(epsilon, delta)
         if is_terminal(sys.stdin):
-            interact(session, cost, Path(data).stem)
+            interact(shell, Path(data).stem)
         else:
-            sys.exit(run_script(session, cost, read_stdin(), stop_on_error=stop_on_error))
+            sys.exit(run_script(shell, read_stdin(), stop_on_error=stop_on_error))
 
 
 @click.command()
-@_database
-@click.argument("sql")
-@click.option("--epsilon", "-e", metavar="E,E,...", help="The costs to compare.")
-@_delta
-def explain(
-    data: str,
-    schema: str | None,
-    ledger: str | None,
-    sql: str,
-    epsilon: str | None,
-    delta: str | None,
+@database
+@analyst_option
+@formats("table", "json")
+def budget(
+    data: str, schema: str | None, ledger: str | None, analyst: str | None, form: str
 ) -> None:
-    """Forecast a query's cost and error, for free.
-
-    Shows the rewritten SQL and the sensitivity too. No row is read. Give - as SQL to read it
-    from standard input.
-
-    \b
-    Example:
-      dpsql explain shop/shop.duckdb "SELECT AVG(age) FROM customers" -e 0.1,1
-    """
-    from dpsql.display.forecast import describe_explanation
-
-    sql = read_sql(sql)
-    epsilons = None if epsilon is None else [part.strip() for part in epsilon.split(",")]
-    with dpsql.connect(data, schema, ledger=ledger) as session:
-        click.echo(describe_explanation(session.explain(sql, epsilon=epsilons, delta=delta)))
-
-
-@click.command()
-@_database
-@_format("table", "json")
-def budget(data: str, schema: str | None, ledger: str | None, form: str) -> None:
-    """Show what was spent, on what, and what remains.
+    """Show what was spent, by whom, on what, and what remains.
 
     \b
     Example:
       dpsql budget shop/shop.duckdb --format json
     """
-    from dpsql.display.spending import budget_json, describe_budget
+    from dpsql.display.spending import describe_budget
+    from dpsql.display.statement import budget_json
 
-    with dpsql.connect(data, schema, ledger=ledger) as session:
+    with dpsql.connect(data, schema, ledger=ledger, analyst=analyst) as session:
         click.echo(budget_json(session) if form == "json" else describe_budget(session))

@@ -37,7 +37,8 @@ class Program(click.Group):
 
             if isinstance(error, OSError) and error.errno == errno.ENOSPC:
                 _discard_output()
-            sys.exit(report(error))
+            # click turns Ctrl-C at a prompt into Abort.
+            sys.exit(report(KeyboardInterrupt() if isinstance(error, click.Abort) else error))
 
 
 def _discard_output() -> None:
@@ -48,16 +49,16 @@ def _discard_output() -> None:
 def read_stdin() -> str:
     if sys.stdin is None:
         raise click.UsageError("Standard input is closed.")
-    return _decode(sys.stdin.buffer.read(), "Standard input")
+    return decode(sys.stdin.buffer.read(), "Standard input")
 
 
 def read_sql(argument: str) -> str:
     if argument == "-":
         return read_stdin()
-    return _decode(argument.encode(errors="surrogateescape"), "The SQL")
+    return decode(argument.encode(errors="surrogateescape"), "The SQL")
 
 
-def _decode(data: bytes, source: str) -> str:
+def decode(data: bytes, source: str) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -9,7 +9,7 @@ from dpsql.demo.shop import DATABASE, SCHEMA, create_shop
 from dpsql.demo.tour import show_tour
 from dpsql.display.messages import tell
 from dpsql.errors import DataError
-from dpsql.repl import interact
+from dpsql.repl import Shell, interact
 from dpsql.session import connect
 
 __all__ = ["create_shop", "run_demo"]
@@ -27,7 +27,7 @@ def run_demo(keep: Path | None, *, interactive: bool) -> None:
             tell(advice)
             if interactive:
                 tell("Your turn, on a temporary copy. Try: SELECT AVG(age) FROM customers;")
-                interact(session, session.cost(), database.stem)
+                interact(Shell(session), database.stem)
 
 
 def _save(source: Path, folder: Path) -> str:

@@ -5,8 +5,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from fractions import Fraction
 
-from dpsql.display.figures import cost, figure
+from dpsql.display.figures import cost
 from dpsql.display.messages import tell
+from dpsql.display.spending import remains
 from dpsql.display.text import counted
 from dpsql.errors import QueryCancelled
 from dpsql.result import Result
@@ -50,14 +51,13 @@ def _wait_visibly(running: Future[Result]) -> None:
 
 
 def tell_cost(session: Session, result: Result) -> None:
+    balance = session.budget()
     if result.replayed:
         paid = "Replayed at no cost"
     elif result.epsilon or result.delta:
-        paid = f"Cost {cost(result.epsilon, result.delta)}"
+        paid = f"Cost {cost(result.epsilon, result.delta, balance.accounting)}"
     else:
         paid = "No cost"
-    balance = session.budget()
-    remains = f"ε = {figure(balance.remaining)} of {figure(balance.total)} remains"
-    tell(f"{counted(len(result.rows), 'row')}. {paid}; {remains}.")
+    tell(f"{counted(len(result.rows), 'row')}. {paid}; {remains(balance)}.")
     for note in result.notes:
         tell(f"Note: {note}")

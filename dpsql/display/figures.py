@@ -55,12 +55,13 @@ def figure(number: SupportsFloat, digits: int = 9) -> str:
     return f"{rounded:f}" if -5 < rounded.adjusted() < 12 else f"{rounded:e}".replace("+", "")
 
 
-def cost(epsilon: SupportsFloat, delta: SupportsFloat) -> str:
+def cost(epsilon: float, delta: SupportsFloat = 0, accounting: str = "basic") -> str:
     """
-    >>> cost(0.5, 0), cost(0.5, 1e-7)
-    ('ε = 0.5', 'ε = 0.5, δ = 1e-7')
+    >>> cost(0.5), cost(0.5, 1e-7), cost(0.5, 0, "zcdp")
+    ('ε = 0.5', 'ε = 0.5, δ = 1e-7', 'ε = 0.5 (ρ = 0.125)')
     """
-    return f"ε = {figure(epsilon)}" + (f", δ = {figure(delta)}" if delta else "")
+    rho = f" (ρ = {figure(epsilon**2 / 2, 4)})" if accounting == "zcdp" else ""
+    return f"ε = {figure(epsilon)}{rho}" + (f", δ = {figure(delta)}" if delta else "")
 
 
 def with_margin(value: object, interval: tuple[float, float] | None) -> tuple[str, str]:

@@ -2,20 +2,20 @@
 
 from dpsql.display.messages import report, tell
 from dpsql.errors import Error, QueryCancelled
-from dpsql.privacy.cost import Cost
 from dpsql.repl.commands import perform
 from dpsql.repl.shell import Shell
 from dpsql.repl.statements import split
-from dpsql.session import Session
+
+__all__ = ["Shell", "interact", "run_script"]
 
 _ROWS_ON_SCREEN = 40
 
 
-def interact(session: Session, cost: Cost, name: str) -> None:
+def interact(shell: Shell, name: str) -> None:
     """Read and run input until `\\q` or Ctrl-D."""
     from dpsql.repl.prompt import Prompt  # scripts need not wait for prompt_toolkit
 
-    shell = Shell(session, cost, row_limit=_ROWS_ON_SCREEN)
+    shell.row_limit = _ROWS_ON_SCREEN
     prompt = Prompt(shell, name)
     tell("End SQL with a semicolon. Tab completes, \\d lists tables, \\? is help, \\q quits.")
     unfinished = ""
@@ -36,9 +36,8 @@ def interact(session: Session, cost: Cost, name: str) -> None:
             report(error)
 
 
-def run_script(session: Session, cost: Cost, script: str, *, stop_on_error: bool) -> int:
+def run_script(shell: Shell, script: str, *, stop_on_error: bool) -> int:
     """Run every step of the script, and return the exit code of the first that failed."""
-    shell = Shell(session, cost)
     steps, unfinished = split(script)
     first_failure = 0
     for step in [*steps, unfinished] if unfinished else steps:

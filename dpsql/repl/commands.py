@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import click
 
 from dpsql.display.catalog import describe_table, describe_tables
-from dpsql.display.figures import figure
+from dpsql.display.figures import cost, figure
 from dpsql.display.forecast import describe_explanation
 from dpsql.display.messages import UsageError, tell
+from dpsql.display.planning import describe_needs
 from dpsql.display.plot import as_plot
 from dpsql.display.spending import describe_budget
 from dpsql.display.table import as_table
@@ -23,6 +24,7 @@ from dpsql.result import Result
 
 # No statement starts with a digit or a point, so those start a list of ε.
 _EPSILONS = re.compile(r"[\d.][^\s,]*(\s*,\s*[^\s,]+)*\s*")
+_MARGIN = re.compile(r"±?\s*([-+\d.]\S*)((?:\s+(?:rows|typical)\s*=\s*\S+)*)\s*")
 
 
 def perform(shell: Shell, step: Step) -> None:
@@ -54,24 +56,34 @@ def _budget(shell: Shell, _: str) -> None:
 
 
 def _epsilon(shell: Shell, epsilon: str) -> None:
-    if epsilon:
-        shell.cost = shell.session.cost(epsilon, shell.cost.delta)
-    tell(f"Each query costs ε = {figure(shell.cost.epsilon)}.")
+    shell.set_cost(epsilon=epsilon or None)
+    each, accounting = shell.session.cost(), shell.session.schema.budget.accounting
+    tell(f"Each query costs {cost(each.nominal_epsilon, 0, accounting)}.")
 
 
 def _delta(shell: Shell, delta: str) -> None:
-    if delta:
-        shell.cost = shell.session.cost(shell.cost.epsilon, delta)
-    tell(f"A query that groups by undeclared keys also costs δ = {figure(shell.cost.delta)}.")
+    shell.set_cost(delta=delta or None)
+    each = shell.session.cost()
+    tell(f"A query that groups by undeclared keys also costs δ = {figure(each.delta)}.")
 
 
 def _explain(shell: Shell, argument: str) -> None:
     listed = _EPSILONS.match(argument)
-    epsilons = [part.strip() for part in listed[0].split(",")] if listed else shell.cost.epsilon
+    epsilons = [part.strip() for part in listed[0].split(",")] if listed else None
     sql = argument[listed.end() if listed else 0 :] or _last_sql(shell)
-    explanation = shell.session.explain(sql, epsilon=epsilons, delta=shell.cost.delta)
+    explanation = shell.session.explain(sql, epsilon=epsilons)
     shell.last_sql = sql
     click.echo(describe_explanation(explanation))
+
+
+def _margin(shell: Shell, argument: str) -> None:
+    if not (asked := _MARGIN.match(argument)):
+        raise UsageError("\\margin takes a margin first.", hint="Try \\margin 1% rows=5000.")
+    given = dict(re.findall(r"(\w+)\s*=\s*(\S+)", asked[2]))
+    sql = argument[asked.end() :] or _last_sql(shell)
+    needs = shell.session.epsilon_for(sql, margin=asked[1], **given)
+    shell.last_sql = sql
+    click.echo(describe_needs(needs))
 
 
 def _fresh(shell: Shell, _: str) -> None:
@@ -138,6 +150,9 @@ COMMANDS = {
     "\\epsilon": Definition(_epsilon, "[E]", "show or set what each query costs"),
     "\\delta": Definition(_delta, "[D]", "show or set the δ for undeclared keys"),
     "\\explain": Definition(_explain, "[E,E,...] [SQL]", "forecast SQL or the last query, free"),
+    "\\margin": Definition(
+        _margin, "M [rows=N] [SQL]", "find the ε for a margin of 10 or 1%, free"
+    ),
     "\\fresh": Definition(_fresh, "", "run the last query with new noise, and pay for it"),
     "\\plot": Definition(_plot, "[COLUMN]", "draw the last result as bars with error bars"),
     "\\page": Definition(_page, "", "open the whole last result in the pager"),

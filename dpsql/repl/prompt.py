@@ -16,6 +16,7 @@ from rich.cells import cell_len
 
 from dpsql.display.figures import figure
 from dpsql.display.messages import tell
+from dpsql.display.spending import remains
 from dpsql.display.text import printable
 from dpsql.repl.completion import SqlCompleter
 from dpsql.repl.shell import Shell
@@ -59,12 +60,16 @@ class Prompt:
         return self._editor.prompt(default=unfinished, bottom_toolbar=self._toolbar())
 
     def _toolbar(self) -> str:
-        balance, epsilon = self._shell.session.budget(), self._shell.cost.epsilon
-        filled = round(_GAUGE_WIDTH * balance.remaining / balance.total)
+        balance, cost = self._shell.session.budget(), self._shell.session.cost()
+        if cost.rho:
+            due, left, total = cost.rho, balance.rho_remaining, balance.rho_total
+        else:
+            due, left, total = cost.epsilon, balance.remaining, balance.total
+        filled = round(_GAUGE_WIDTH * left / (total or 1))
         gauge = "■" * filled + "·" * (_GAUGE_WIDTH - filled)
-        remains = f"{figure(balance.remaining)} of {figure(balance.total)} remains"
-        advice = "too little: lower \\epsilon" if epsilon > balance.remaining else "\\? for help"
-        return f" ε = {figure(epsilon)} per query │ {gauge} {remains} │ {advice}"
+        advice = "too little: lower \\epsilon" if due > left else "\\? for help"
+        shown = remains(balance).removeprefix("ε = ")
+        return f" ε = {figure(cost.nominal_epsilon)} per query │ {gauge} {shown} │ {advice}"
 
 
 def _key_bindings() -> KeyBindings:

@@ -59,8 +59,8 @@ def _end_of_comment(text: str, start: int) -> int | None:
 def split(text: str) -> tuple[list[Step], str]:
     r"""Return the finished steps, and the statement that still lacks its semicolon.
 
-    A command takes the rest of its line, and leaves a statement around it whole. The exception is
-    `\explain`, which takes the statement before it, so that one of many lines can be explained.
+    A command takes the rest of its line, and leaves a statement around it whole. But `\explain`
+    and `\margin` take the statement before them, so that one of many lines can be explained.
 
     >>> split("SELECT ';'; \\d t\nSELECT 2 -- ;")
     (["SELECT ';'", Command(name='\\d', argument='t')], 'SELECT 2 -- ;')
@@ -71,7 +71,7 @@ def split(text: str) -> tuple[list[Step], str]:
         token = text[start:end]
         if kind == "command":
             name, *rest = token.rstrip("; \t\r").split(maxsplit=1)
-            if name == "\\explain":
+            if name in ("\\explain", "\\margin"):
                 rest, statement = [*rest, " ", *statement], []
             steps.append(Command(name, "".join(rest).strip()))
         elif kind == "end":

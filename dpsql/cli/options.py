@@ -1,0 +1,32 @@
+"""Parameters that several commands take."""
+
+from collections.abc import Callable
+
+import click
+
+epsilon_option = click.option(
+    "--epsilon", "-e", metavar="E", help="What a query costs. Default: the schema's query_epsilon."
+)
+delta_option = click.option(
+    "--delta", metavar="D", help="Spent on undeclared keys. Default: the schema's query_delta."
+)
+analyst_option = click.option(
+    "--analyst", metavar="NAME", help="Act as this analyst, within their quota."
+)
+
+
+def database(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the parameters of `dpsql.connect`, which checks the paths itself."""
+    ledger = click.option(
+        "--ledger", metavar="FILE", help="Where spending is recorded. Default: DATA plus .ledger."
+    )
+    schema = click.option(
+        "--schema", metavar="FILE", help="The schema. Default: DATA with the suffix .yaml."
+    )
+    return click.argument("data")(schema(ledger(command)))
+
+
+def formats(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "--format", "form", type=click.Choice(names), default=names[0], show_default=True
+    )
