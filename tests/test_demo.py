@@ -18,7 +18,8 @@ def empty_folder(tmp_path, monkeypatch):
 def test_data_is_seeded_correlated_incomplete_and_long_tailed(tmp_path_factory):
     first, second = (create_shop(tmp_path_factory.mktemp("shop")) for _ in range(2))
     with duckdb.connect(first) as one, duckdb.connect(second) as other:
-        assert one.sql("FROM customers").fetchall() == other.sql("FROM customers").fetchall()
+        for table in ("customers", "orders", "items"):
+            assert one.table(table).fetchall() == other.table(table).fetchall()
         checks = one.sql("""
             SELECT corr(visits, spent) > 0.5, corr(rating, churned::INT) < -0.1,
                    count(age) < count(*), max(spent) > 3000
@@ -34,9 +35,11 @@ def test_tour_shows_answers_a_replay_and_a_refusal_and_leaves_no_file(tmp_path):
     done = CliRunner().invoke(main, ["demo"])
     assert done.exit_code == 0
     assert "premium |" in done.stdout
+    assert "pantry" in done.stdout
     assert "█" in done.stdout
     counts = [done.stderr.count(word) for word in ("Cost ε = 0.5", "Replayed", "Refused: ")]
-    assert counts == [3, 1, 1]
+    assert counts == [6, 1, 1]
+    assert done.stderr.count("ε = 7.5 of 10 remains") == 2
     assert list(tmp_path.iterdir()) == []
 
 

@@ -95,7 +95,7 @@ def test_script_ends_at_quit(script):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("\\d", "customers | each row is one person"),
+        ("\\d", "customers | id names the person"),
         ('\\d "Customers"', "| free, plus, premium"),
         ("\\d custmers", "Did you mean customers?"),
         ("\\budgte", "Did you mean \\budget?"),
@@ -106,6 +106,11 @@ def test_script_ends_at_quit(script):
         (f"\\explain 0.1, 1 {COUNT};", "would cost ε = 0.1 or 1."),
         (f"\\explain {COUNT}\n\\explain 3", "would cost ε = 3."),
         (f"{COUNT};\\fresh", "ε = 998000 of 1000000 remains"),
+        (f"\\margin 10 {COUNT}", "± 10 |     0.3"),
+        ("SELECT SUM(visits)\nFROM customers \\margin 1% rows=500 typical = 8", "± 40 |    7.49"),
+        ("\\margin", "takes a margin first"),
+        (f"SET dpsql.epsilon = 3; {COUNT};", "Cost ε = 3;"),
+        ("\\epsilon 1/4\nSHOW dpsql.epsilon;", " 0.25\n"),
         ("\\explain", "no query yet"),
         ("\\plot", "no result yet"),
         ("\\timing maybe", "takes on or off"),
@@ -197,7 +202,7 @@ def test_tab_completes_from_the_schema(start, shop):
     terminal.type("sel\t", "=> select")
     terminal.type(" count_i\t", "select count_if")
     terminal.type("(news\t", r"\(newsletter")
-    terminal.type(") from \t", "from customers")
+    terminal.type(") from c\t", "from customers")
     terminal.type(" where plan = 'p\t", r"'plus' +plan\n +'premium' +plan")
     terminal.type("r\t", "= 'premium'")
     terminal.enter(";", "1 row")
@@ -250,6 +255,6 @@ def test_shell_works_where_history_cannot_be_saved(start, shop, tmp_path):
 
 def test_demo_opens_the_shell_on_a_terminal(start):
     terminal = start("demo")
-    terminal.enter("SELECT AVG(age) FROM customers;", "ε = 8 of 10 remains")
+    terminal.enter("SELECT AVG(age) FROM customers;", "ε = 7 of 10 remains")
     terminal.process.send("exit\r")
     assert terminal.exit_code() == 0

@@ -1,4 +1,4 @@
-"""A made-up shop's customers. The seed shapes only this data; noise is never seeded."""
+"""A made-up shop. The seed shapes only this data; noise is never seeded."""
 
 import csv
 import math
@@ -21,6 +21,34 @@ _TABLE = """
         newsletter BOOLEAN, visits INTEGER, spent DECIMAL(10, 2), rating INTEGER, churned BOOLEAN
     )
 """
+# Drawn in SQL, from hashes, since Python would take seconds over this many rows.
+_PURCHASES = """
+    CREATE TEMP MACRO draw(a, b) AS hash(a || '/' || b) % 10000 / 10000;
+    CREATE TABLE products (name TEXT, category TEXT, price DECIMAL(6, 2));
+    INSERT INTO products VALUES
+        ('tea', 'pantry', 6.5), ('coffee', 'pantry', 12), ('honey', 'pantry', 9),
+        ('mug', 'kitchen', 14), ('seeds', 'garden', 4), ('notebook', 'stationery', 11),
+        ('teapot', 'kitchen', 38), ('pen', 'stationery', 24), ('trowel', 'garden', 19),
+        ('kettle', 'kitchen', 65), ('planter', 'garden', 48), ('lamp', 'stationery', 80);
+    CREATE TABLE orders AS
+    SELECT
+        row_number() OVER (ORDER BY customer_id, n)::INTEGER AS id,
+        customer_id,
+        since + floor(sqrt(draw(customer_id, n)) * (DATE '2026-01-01' - since))::INTEGER AS placed,
+        ['web', 'app', 'phone'][1 + floor(3 * draw(n, -customer_id) ** 1.8)::INTEGER] AS channel
+    FROM (
+        SELECT id AS customer_id, greatest(joined, DATE '2025-01-01') AS since,
+            unnest(range(visits // 3)) AS n
+        FROM customers
+    );
+    CREATE TABLE items AS
+    SELECT order_id, name AS product, 1 + floor(3 * draw(n, -order_id) ** 2)::INTEGER AS quantity
+    FROM (
+        SELECT id AS order_id, unnest(range(1 + floor(3 * draw(id, 'n'))::INTEGER)) AS n FROM orders
+    )
+    JOIN products ON products.rowid = floor(12 * draw(order_id, n) ** 1.5)
+    ORDER BY order_id, n
+"""
 _OPENED, _TODAY = date(2021, 1, 1), date(2025, 12, 31)
 _WEALTH = {"north": -0.25, "east": 0.0, "south": 0.3, "west": 0.05}
 _VISITS = {"free": 5, "plus": 11, "premium": 19}
@@ -41,6 +69,7 @@ def create_shop(folder: Path) -> Path:
             csv.writer(file).writerows(_customers(Random(2021)))
         connection.execute(_TABLE)
         connection.execute("INSERT INTO customers FROM read_csv(?, header = false)", [str(rows)])
+        connection.execute(_PURCHASES)
     shutil.copyfile(_schema_file(), folder / SCHEMA)
     return database
 

@@ -30,6 +30,14 @@ _TOWNS = """
     SELECT town, COUNT(*) AS customers
     FROM customers GROUP BY town ORDER BY customers DESC LIMIT 3
 """
+_SOLD = """
+    SELECT category, SUM(quantity) AS sold
+    FROM items JOIN products ON name = product GROUP BY category ORDER BY sold DESC
+"""
+_REGION = """
+    SELECT COUNT(*) AS orders
+    FROM orders JOIN customers ON customers.id = customer_id WHERE region = '{}'
+"""
 _PEOPLE = "SELECT town, age, spent FROM customers WHERE spent > 2900"
 
 
@@ -45,6 +53,12 @@ def show_tour(session: Session) -> None:
     tell_cost(session, result)
 
     _show(session, "Where do they live? A rare town could point at one person.", _TOWNS)
+
+    _show(session, "What sells? All of a customer's orders and items are hidden together.", _SOLD)
+
+    _show(session, "How many orders come from the north?", _REGION.format("north"))
+    question = "And the south? Those are other people, so as much remains as before."
+    _show(session, question, _REGION.format("south"))
 
     try:
         _ask(session, "Who are the big spenders? Rows of single people are refused.", _PEOPLE)
