@@ -12,6 +12,11 @@ class PgType(NamedTuple):
     modifier: int = -1
 
 
+class Column(NamedTuple):
+    name: str
+    kind: PgType
+
+
 # Each name's OID, its array's OID and its size.
 SCALARS = {
     "bool": (16, 1000, 1),

@@ -1,0 +1,82 @@
+"""Errors as PostgreSQL's clients know them, by SQLSTATE."""
+
+import re
+
+from dpsql.errors import BudgetExhausted, Error, QueryCancelled, QueryRefused
+from dpsql.server import log
+
+# Refusals that PostgreSQL would make too, told apart by their wording.
+_MISTAKES = {
+    "42601": r"syntax error|cannot be parsed|is not valid SQL|unterminated",
+    "42P01": r"no table|table .* (does not exist|not found)",
+    "42703": r"no column|column .* not found|not have a column",
+    "42883": r"no function|function .* does not exist",
+    "42803": r"must appear in the GROUP BY",
+    "42704": r"no setting",
+    "22P02": r"could not convert",
+    "53200": r"out of memory|failed to allocate|could not allocate",
+}
+
+
+class Failure(Exception):
+    """Ends the statement, or with `fatal` the connection. `position` counts characters from 1."""
+
+    def __init__(
+        self,
+        sqlstate: str,
+        message: str,
+        *,
+        hint: str | None = None,
+        detail: str | None = None,
+        position: int | None = None,
+        fatal: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.sqlstate, self.message, self.fatal = sqlstate, message, fatal
+        self.hint, self.detail, self.position = hint, detail, position
+
+
+def violation(message: str, *, fatal: bool = False) -> Failure:
+    return Failure("08P01", message, fatal=fatal)
+
+
+def shutting_down() -> Failure:
+    return Failure("57P01", "The server is shutting down.", fatal=True)
+
+
+def as_failure(error: Exception, text: str = "") -> Failure:
+    """Return what the client may be told of an error in answering the SQL `text`."""
+    if isinstance(error, Failure):
+        return error
+    if not isinstance(error, Error):
+        # Only dpsql's own errors are known to hold nothing from the private rows.
+        log.bug(error)
+        return Failure("XX000", "dpsql failed, which is a bug.", hint="Tell the data's owner.")
+    position = _position(error.place, text) if error.place else None
+    sqlstate = _sqlstate(error)
+    detail = None if position else error.place
+    if not detail and isinstance(error, BudgetExhausted):
+        detail = "Nothing was charged."
+    return Failure(sqlstate, error.message, hint=error.hint, detail=detail, position=position)
+
+
+def _sqlstate(error: Error) -> str:
+    if isinstance(error, BudgetExhausted):
+        return "53400"
+    if isinstance(error, QueryCancelled):
+        return "57014"
+    for sqlstate, wording in _MISTAKES.items():
+        if re.search(wording, error.message[:300], re.IGNORECASE):
+            return sqlstate
+    return "42501" if isinstance(error, QueryRefused) else "58000"
+
+
+def _position(place: str, text: str) -> int | None:
+    r"""Return where the carets of `point_at` fall in `text`, unless that was rewritten.
+
+    >>> _position("line 1: SELECT x\n               ^", "BEGIN; SELECT x")
+    15
+    """
+    shown = re.fullmatch(r"(line \d+: (?:\.\.\. )?)(.*)\n( *)\^+", place)
+    start = re.sub(r"\s", " ", text).find(shown[2]) if shown else -1
+    return start + len(shown[3]) - len(shown[1]) + 1 if shown and start >= 0 else None
