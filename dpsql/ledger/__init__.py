@@ -1,6 +1,6 @@
 """Durable spending, shared by processes, and the answers that it paid for."""
 
 from dpsql.ledger.ledger import Ledger
-from dpsql.ledger.records import Balance, Entry
+from dpsql.ledger.records import Analyst, Balance, Cell, Entry, Stored, Verifier
 
-__all__ = ["Balance", "Entry", "Ledger"]
+__all__ = ["Analyst", "Balance", "Cell", "Entry", "Ledger", "Stored", "Verifier"]

@@ -17,13 +17,13 @@ LOCK_WAIT_SECONDS = 10.0
 _RESTORE = "Restore it from a backup. A new ledger would forget what has been spent."
 
 
-def open_memory(accounting: str) -> sqlite3.Connection:
+def open_memory(terms: format.Terms) -> sqlite3.Connection:
     db = _connect("file::memory:")
-    format.initialise(db, accounting)
+    format.initialise(db, terms)
     return db
 
 
-def open_file(path: Path, accounting: str) -> sqlite3.Connection:
+def open_file(path: Path, terms: format.Terms) -> sqlite3.Connection:
     # Look for the log first: a racing process creates the ledger before its log.
     has_log = os.path.exists(f"{path}-wal")
     if not path.exists():
@@ -32,7 +32,7 @@ def open_file(path: Path, accounting: str) -> sqlite3.Connection:
                 f"The ledger {path} is missing, but its log {path.name}-wal is still there.",
                 hint="Put the ledger back. To start afresh and forget spending, delete the log.",
             )
-        _create(path, accounting)
+        _create(path, terms)
     if not path.is_file():
         raise DataError(f"The ledger {path} is not a file.", hint="Give the path of a file.")
     size = path.stat().st_size
@@ -41,7 +41,7 @@ def open_file(path: Path, accounting: str) -> sqlite3.Connection:
     # A writer would fold the log into the file on closing, even into one that we refuse.
     with closing(_connect(f"{path.as_uri()}?mode=ro")) as reader:
         reader.execute("BEGIN")
-        _check(reader, path, accounting)
+        _check(reader, path)
     # SQLite pads a partial last page with zeros. Only a log could still hold the whole of it.
     if size % format.PAGE_SIZE and not has_log:
         raise format.Damage("it is cut short")
@@ -103,7 +103,7 @@ def _connect(uri: str) -> sqlite3.Connection:
     )
 
 
-def _create(path: Path, accounting: str) -> None:
+def _create(path: Path, terms: format.Terms) -> None:
     """Put a complete ledger at `path`, unless another process does so first.
 
     No unfinished ledger ever has that name, so an empty or partial one is always damage.
@@ -117,7 +117,7 @@ def _create(path: Path, accounting: str) -> None:
     try:
         with closing(_connect(draft.as_uri())) as db:
             db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-            format.initialise(db, accounting)
+            format.initialise(db, terms)
             # This last write syncs the whole file. The first charge syncs the directory.
             db.executescript("PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL")
         with suppress(FileExistsError):
@@ -126,7 +126,7 @@ def _create(path: Path, accounting: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _check(db: sqlite3.Connection, path: Path, accounting: str) -> None:
+def _check(db: sqlite3.Connection, path: Path) -> None:
     if db.execute("PRAGMA application_id").fetchall() != [(format.APPLICATION_ID,)]:
         raise DataError(
             f"{path} is not a dpsql ledger.",
@@ -134,8 +134,3 @@ def _check(db: sqlite3.Connection, path: Path, accounting: str) -> None:
         )
     check_version(db, path)
     format.verify(db)
-    if (recorded := format.read_accounting(db)) != accounting:
-        raise DataError(
-            f"The ledger {path} is kept in {recorded} accounting, not {accounting}.",
-            hint=f"Spending cannot be converted. Set `accounting: {recorded}` in the schema file.",
-        )

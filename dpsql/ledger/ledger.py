@@ -1,27 +1,27 @@
-"""Check and charge the budget, and keep answers for replay."""
+"""The ledger's operations, each in one transaction."""
 
 import os
 import sqlite3
 import threading
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import TypeVar
 
-from dpsql.errors import DataError, QueryRefused
-from dpsql.ledger import file, format
-from dpsql.ledger.exhausted import exhausted
-from dpsql.ledger.records import Balance, Entry
+from dpsql.errors import DataError
+from dpsql.ledger import analysts, answers, file, reports, turns
+from dpsql.ledger.books import Books, View
+from dpsql.ledger.charge import charge
+from dpsql.ledger.partition import Partition
+from dpsql.ledger.records import Analyst, Balance, Cell, Entry, Stored, Verifier
 from dpsql.privacy.cost import Cost
 
 _T = TypeVar("_T")
 
-# Sums of unrelated fractions grow without end, and Python prints integers of 4,300 digits at most.
-_MAX_DENOMINATOR = 10**2000
-
 _READ = ("BEGIN",)
-_CHARGE = ("PRAGMA synchronous = FULL", "BEGIN IMMEDIATE")
+_WRITE = ("PRAGMA synchronous = FULL", "BEGIN IMMEDIATE")
 # NORMAL still syncs around checkpoints, so a power cut can lose this write but no charge.
 _STORE = ("PRAGMA synchronous = NORMAL", "BEGIN IMMEDIATE")
 
@@ -30,82 +30,112 @@ class Ledger:
     """Spending against `total`, shared by every thread and process that opens `path`.
 
     The file records spending only. The total belongs to the schema, so changing it resets nothing.
+    `partition` gives each attribute's name and public values; see `Partition` for its cells.
+    A `data_version` of None counts as new at every charge.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], total: Cost, accounting: str = "basic"
+        self,
+        path: str | os.PathLike[str],
+        total: Cost,
+        accounting: str = "basic",
+        *,
+        partition: Sequence[tuple[str, Sequence[object]]] = (),
+        data_version: str | None = None,
     ) -> None:
-        self._total = total
+        view = View.of(total, accounting, Partition(partition), data_version)
         self._lock = threading.Lock()
         self._name = os.fspath(path)
         self._identity: os.stat_result | None = None
         with file.explaining_failures(self._name):
             if self._name == ":memory:":
-                self._db = file.open_memory(accounting)
+                self._db = file.open_memory(view.terms)
+                self._turns = turns.Turns(None)
             else:
                 self._name = os.path.realpath(path)
-                self._db = file.open_file(Path(self._name), accounting)
+                self._db = file.open_file(Path(self._name), view.terms)
                 self._identity = os.stat(self._name)
+                self._turns = turns.shared(f"{self._name}-turns")
+        try:
+            epoch = self._transact(_READ, lambda db: Books(db, view).recorded.epoch)
+        except BaseException:
+            self.close()
+            raise
+        self._view = replace(view, opened=epoch)
 
-    def charge(self, cost: Cost, *, sql: str, analyst: str | None) -> int:
-        """Spend `cost` and return the entry's id, or raise `BudgetExhausted` and spend nothing.
+    def charge(
+        self, cost: Cost, *, sql: str, analyst: str | None, cells: Sequence[int] | None = None
+    ) -> int:
+        """Spend `cost` in `cells`, or in all, and return the entry's id. A refusal is free.
 
         The write lock is held from the check to the commit, so racing processes cannot both
         spend the same remainder. The charge is on disk when this returns.
         """
         if not Cost().fits(cost):
             raise ValueError(f"A cost cannot be negative: {cost}")
+        accounting = self._view.terms.accounting
+        if cost.epsilon if accounting == "zcdp" else cost.rho:
+            raise ValueError(f"The cost is not in {accounting} accounting: {cost}")
+        chosen = self._view.partition.choose(cells)
+        return self._write(lambda db: charge(db, self._view, cost, chosen, sql, analyst))
 
-        def check_and_write(db: sqlite3.Connection) -> int:
-            self._check_still_in_place()
-            entries, spent = format.read_totals(db)
-            remaining = self._remaining(spent)
-            if not cost.fits(remaining):
-                raise exhausted(cost, remaining)
-            spent += cost
-            _check_digits(cost, spent)
-            entry = Entry(entries + 1, datetime.now(UTC), analyst, sql, cost.epsilon, cost.delta)
-            format.write_charge(db, entry, spent)
-            return entry.id
+    def balance(self, analyst: str | None = None) -> Balance:
+        """Return the whole budget, or an analyst's quota, spending and usable remainder."""
+        return self._transact(_READ, lambda db: reports.balance(db, self._view, analyst))
 
-        return self._transact(_CHARGE, check_and_write)
+    def partitions(self) -> list[Cell]:
+        """Return every cell in order, as the next charge would find it."""
+        return self._transact(_READ, lambda db: reports.cells(db, self._view))
 
-    def store(self, key: bytes, entry: int, answer: bytes) -> None:
+    def history(self, limit: int | None = None, analyst: str | None = None) -> list[Entry]:
+        """Return the newest `limit` entries, of everyone or of one analyst, oldest first."""
+        return self._transact(_READ, lambda db: reports.history(db, limit, analyst))
+
+    def add_analyst(
+        self,
+        name: str,
+        *,
+        quota: Fraction | None = None,
+        password: str | None = None,
+        replace: bool = False,
+    ) -> None:
+        """Let `name` spend up to `quota` in ε, counting whatever that name has spent before."""
+        member = analysts.enrol(name, quota, password)
+        self._write(lambda db: analysts.add(db, member, replace))
+
+    def remove_analyst(self, name: str) -> None:
+        """Refuse further charges and forget the password. The spending stays."""
+        self._write(lambda db: analysts.remove(db, name))
+
+    def analysts(self) -> list[Analyst]:
+        """Return everyone who was ever added, by name."""
+        return self._transact(_READ, lambda db: reports.members(db, self._view))
+
+    def verifier(self, name: str) -> Verifier | None:
+        """Return what checks the password of `name`, or None if they cannot log in."""
+        member = self._transact(_READ, lambda db: analysts.find(db, name))
+        return member.verifier if member else None
+
+    def store(
+        self, key: bytes, entry: int, answer: bytes, *, family: bytes = b"", about: bytes = b""
+    ) -> None:
         """Keep the answer that `entry` paid for, in place of any earlier one under `key`."""
-        self._transact(_STORE, lambda db: format.write_answer(db, key, entry, answer))
+        self._transact(_STORE, lambda db: answers.write(db, key, entry, answer, family, about))
 
-    def recall(self, key: bytes) -> bytes | None:
-        def read(db: sqlite3.Connection) -> bytes | None:
-            try:
-                return format.read_answer(db, key)
-            except format.Damage:
-                raise DataError(
-                    f"The ledger {self._name} holds a damaged answer to this query.",
-                    hint="Pay for a new answer with --fresh (fresh=True in Python).",
-                ) from None
+    def recall(self, key: bytes) -> Stored | None:
+        return self._transact(_READ, lambda db: answers.read(db, key))
 
-        return self._transact(_READ, read)
+    def relatives(self, family: bytes) -> list[tuple[bytes, bytes]]:
+        """Return the key and `about` of a family's newest 50 answers, newest first."""
+        return self._transact(_READ, lambda db: answers.relatives(db, family))
 
-    def balance(self) -> Balance:
-        _, spent = self._transact(_READ, format.read_totals)
-        total, remaining = self._total, self._remaining(spent)
-        return Balance(
-            total=total.epsilon,
-            spent=spent.epsilon,
-            remaining=remaining.epsilon,
-            delta_total=total.delta,
-            delta_spent=spent.delta,
-            delta_remaining=remaining.delta,
-        )
+    def entries_of(self, keys: Sequence[bytes]) -> list[int | None]:
+        """Return the entry that paid for each key's answer, without reading the answers."""
+        return self._transact(_READ, lambda db: [answers.entry_of(db, key) for key in keys])
 
-    def history(self, limit: int | None = None) -> list[Entry]:
-        """Return the newest `limit` entries, or all of them, oldest first."""
-
-        def read(db: sqlite3.Connection) -> list[Entry]:
-            entries, _ = format.read_totals(db)
-            return format.read_entries(db, after=0 if limit is None else max(entries - limit, 0))
-
-        return self._transact(_READ, read)
+    def turn(self, key: bytes, cancelled: Callable[[], bool]) -> AbstractContextManager[None]:
+        """Hold `key` against every other thread and process. A holder must not ask for it again."""
+        return self._turns.take(key, cancelled)
 
     def close(self) -> None:
         with file.explaining_failures(self._name), self._lock:
@@ -120,11 +150,12 @@ class Ledger:
             file.check_version(db, self._name)  # a newer dpsql may have upgraded the file
             return work(db)
 
-    def _remaining(self, spent: Cost) -> Cost:
-        return Cost(
-            max(self._total.epsilon - spent.epsilon, Fraction(0)),
-            max(self._total.delta - spent.delta, Fraction(0)),
-        )
+    def _write(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+        def in_place(db: sqlite3.Connection) -> _T:
+            self._check_still_in_place()
+            return work(db)
+
+        return self._transact(_WRITE, in_place)
 
     def _check_still_in_place(self) -> None:
         """SQLite would go on writing to a deleted file, where no other process sees the charges."""
@@ -135,11 +166,3 @@ class Ledger:
                 f"The ledger {self._name} was moved, deleted or replaced while it was open.",
                 hint="Put it back, and connect again.",
             )
-
-
-def _check_digits(*costs: Cost) -> None:
-    if any(max(c.epsilon.denominator, c.delta.denominator) > _MAX_DENOMINATOR for c in costs):
-        raise QueryRefused(
-            "The cost has too many digits to be recorded exactly.",
-            hint="Give epsilon and delta as short decimals, such as 0.1.",
-        )

@@ -12,6 +12,7 @@ from dpsql.schema.model import (
     Table,
     Value,
 )
+from dpsql.schema.partition import partition_values
 
 __all__ = [
     "MAX_QUERY_EPSILON",
@@ -24,4 +25,5 @@ __all__ = [
     "Table",
     "Value",
     "load_schema",
+    "partition_values",
 ]

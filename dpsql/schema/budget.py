@@ -6,12 +6,13 @@ from fractions import Fraction
 from dpsql.errors import suggest
 from dpsql.schema.model import MAX_QUERY_EPSILON, MIN_QUERY_EPSILON, Budget, Table
 from dpsql.schema.node import Node
+from dpsql.schema.partition import read_partition
 from dpsql.schema.scalars import read_number
-from dpsql.schema.tables import find_column
 
 MAX_EPSILON = Fraction(10**15)
 
 _KEYS = ("epsilon", "delta", "query_epsilon", "query_delta", "partition_by", "accounting")
+_ACCOUNTINGS = ("basic", "zcdp")
 _EXAMPLE = "budget: {epsilon: 10, delta: 1e-6}"
 
 
@@ -19,10 +20,11 @@ def read_budget(node: Node, tables: Mapping[str, Table]) -> Budget:
     fields = node.fields(_KEYS, _EXAMPLE)
     if "epsilon" not in fields:
         raise node.error("The budget has no epsilon.", f"For example: {_EXAMPLE}")
-    if "accounting" in fields:
-        _check_accounting(fields["accounting"])
     epsilon = _read_epsilon(fields["epsilon"], MAX_EPSILON)
     delta = _read_delta(fields["delta"]) if "delta" in fields else Fraction(0)
+    accounting = (
+        _read_accounting(fields["accounting"], delta) if "accounting" in fields else "basic"
+    )
     query_epsilon = min(max(epsilon / 10, MIN_QUERY_EPSILON), MAX_QUERY_EPSILON)
     query_delta = delta / 100
     if given := fields.get("query_epsilon"):
@@ -31,8 +33,8 @@ def read_budget(node: Node, tables: Mapping[str, Table]) -> Budget:
     if given := fields.get("query_delta"):
         query_delta = _read_delta(given)
         _check_share(given, query_delta, delta)
-    partition = _read_partition(fields["partition_by"], tables) if "partition_by" in fields else ()
-    return Budget(epsilon, delta, query_epsilon, query_delta, partition)
+    partition = read_partition(fields["partition_by"], tables) if "partition_by" in fields else ()
+    return Budget(epsilon, delta, query_epsilon, query_delta, partition, accounting)
 
 
 def _read_epsilon(node: Node, most: Fraction) -> Fraction:
@@ -65,35 +67,16 @@ def _check_share(node: Node, share: Fraction, total: Fraction) -> None:
         )
 
 
-def _check_accounting(node: Node) -> None:
-    name = node.text()
-    if name.lower() == "zcdp":
+def _read_accounting(node: Node, delta: Fraction) -> str:
+    name = node.text().lower()
+    if name not in _ACCOUNTINGS:
         raise node.error(
-            "This release has only basic accounting, not zcdp.",
-            "Write `accounting: basic`, or leave it out.",
+            f"Unknown accounting {node.text()}.",
+            suggest(name, _ACCOUNTINGS) or "Write `accounting: basic` or `accounting: zcdp`.",
         )
-    if name.lower() != "basic":
+    if name == "zcdp" and not delta:
         raise node.error(
-            f"Unknown accounting {name}.", suggest(name, ["basic"]) or "Write `accounting: basic`."
+            "zcdp accounting needs a delta above 0.",
+            "Add one to the budget, well below one over the number of people, such as 1e-7.",
         )
-
-
-def _read_partition(node: Node, tables: Mapping[str, Table]) -> tuple[str, ...]:
-    names: list[str] = []
-    for item in node.items():
-        table, column = find_column(item, tables)
-        name = f"{table.name}.{column.name}"
-        if table.privacy_unit is None:
-            raise item.error(
-                f"{name} is in a public table, so it cannot partition people.",
-                "Name an attribute of a person, in a private table.",
-            )
-        bounded = column.type == "integer" and None not in (column.lower, column.upper)
-        if not (column.values or column.type == "boolean" or bounded):
-            raise item.error(
-                f"{name} has no public values to partition by.", f"List the values of {name}."
-            )
-        if name in names:
-            raise item.error(f"{name} appears twice in partition_by.", "Remove one.")
-        names.append(name)
-    return tuple(names)
+    return name
