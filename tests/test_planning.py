@@ -107,6 +107,8 @@ def test_epsilon_for_a_count_is_that_of_the_laplace_tail(session):
         ("SELECT SUM(age) FROM p", "1%", "1,000 rows with a typical value of 50, the middle", True),
         ("SELECT town, COUNT(*) FROM p GROUP BY 1", 10, "shown only with about", True),
         ("SELECT COUNT(*) FROM visits", 10, "Multiply ε by the cap", True),
+        ("SELECT town, COUNT(*) FROM p GROUP BY ROLLUP (1)", 10, "shown only with about", True),
+        ("SELECT CORR(even, high) FROM t", 0.1, "depends on the data", False),
         ("SELECT MAX(age) FROM p", 1, "one person's value", False),
         ("SELECT SUM(age - 50) FROM p", "1%", "percentage of 0", False),
         ("SELECT AVG(even) FROM t", 1e-30, "No ε up to 1e9", False),

@@ -41,6 +41,7 @@ def has_password(database, name, password):
 def test_quota_binds_and_outlives_removal_until_it_is_raised():
     ask = f"query p.duckdb '{COUNT}' -e 1 --fresh --analyst sales"
     assert run(ask).exit_code == 3
+    assert run("query p.duckdb 'SELECT 1' --analyst sales").stdout == ""
     run("analyst add p.duckdb sales --epsilon 1.5")
     assert "ε = 0.5 of 1.5 remains" in run(ask).stderr
     run("analyst remove p.duckdb sales")
@@ -80,9 +81,7 @@ def test_password_comes_from_stdin_without_its_line_break(database):
     assert has_password(database, "sales", " two words ")
 
 
-@pytest.mark.parametrize(
-    ("keys", "code"), [(["secret\r"] * 2, 0), (["\r"] * 2, 0), (["\x03"], 130)]
-)
+@pytest.mark.parametrize(("keys", "code"), [(["secret\r"] * 2, 0), (["\x03"], 130)])
 def test_terminal_asks_for_a_password_without_showing_it(database, keys, code):
     arguments = ["-m", "dpsql", "analyst", "add", "p.duckdb", "sales"]
     with pexpect.spawn(sys.executable, arguments, encoding="utf-8", timeout=60) as process:

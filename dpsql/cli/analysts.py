@@ -47,9 +47,9 @@ def add(
     Example:
       dpsql analyst add shop/shop.duckdb marketing --epsilon 2
     """
+    from dpsql.display.answer import remains
     from dpsql.display.figures import figure
     from dpsql.display.messages import tell
-    from dpsql.display.spending import remains
 
     quota = None if epsilon is None else _quota(epsilon)
     with dpsql.connect(data, schema, ledger=ledger) as session:

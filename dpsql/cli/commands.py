@@ -5,8 +5,14 @@ from pathlib import Path
 
 import click
 
-import dpsql
-from dpsql.cli.options import analyst_option, database, delta_option, epsilon_option, formats
+from dpsql.cli.options import (
+    analyst_option,
+    connected,
+    database,
+    delta_option,
+    epsilon_option,
+    formats,
+)
 from dpsql.cli.process import is_terminal, read_sql, read_stdin
 
 
@@ -63,7 +69,7 @@ def query(
     from dpsql.display.table import as_table
 
     sql = read_sql(sql)
-    with dpsql.connect(data, schema, ledger=ledger, analyst=analyst) as session:
+    with connected(data, schema, ledger, analyst) as session:
         result = run_query(session, sql, epsilon=epsilon, delta=delta, fresh=fresh)
         click.echo({"table": as_table, "csv": as_csv, "json": as_json}[form](result))
         tell_cost(session, result)
@@ -92,7 +98,7 @@ def repl(
     """
     from dpsql.repl import Shell, interact, run_script
 
-    with dpsql.connect(data, schema, ledger=ledger, analyst=analyst) as session:
+    with connected(data, schema, ledger, analyst) as session:
         shell = Shell(session)
         shell.set_cost(epsilon, delta)
         if is_terminal(sys.stdin):
@@ -117,5 +123,5 @@ def budget(
     from dpsql.display.spending import describe_budget
     from dpsql.display.statement import budget_json
 
-    with dpsql.connect(data, schema, ledger=ledger, analyst=analyst) as session:
+    with connected(data, schema, ledger, analyst) as session:
         click.echo(budget_json(session) if form == "json" else describe_budget(session))

@@ -5,8 +5,7 @@ from typing import BinaryIO
 
 import click
 
-import dpsql
-from dpsql.cli.options import analyst_option, database, delta_option
+from dpsql.cli.options import analyst_option, connected, database, delta_option
 from dpsql.cli.process import decode, read_sql
 
 
@@ -62,7 +61,7 @@ def explain(
     text = decode(file.read(), "The file") if file else read_sql(sql or "")
     epsilons = None if epsilon is None else [part.strip() for part in epsilon.split(",")]
     queries = _queries(text)
-    with dpsql.connect(data, schema, ledger=ledger, analyst=analyst) as session:
+    with connected(data, schema, ledger, analyst) as session:
         if queries[1:] or not all(isinstance(query, str) for query in queries):
             _require(not (margin or rows or plot), "--margin, --rows and --plot take one query.")
             _require(len(epsilons or ()) < 2, "A batch takes one ε.")

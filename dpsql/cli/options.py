@@ -1,8 +1,11 @@
-"""Parameters that several commands take."""
+"""Parameters that several commands take, and the session that they name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import click
+
+import dpsql
 
 epsilon_option = click.option(
     "--epsilon", "-e", metavar="E", help="What a query costs. Default: the schema's query_epsilon."
@@ -24,6 +27,16 @@ def database(command: Callable[..., None]) -> Callable[..., None]:
         "--schema", metavar="FILE", help="The schema. Default: DATA with the suffix .yaml."
     )
     return click.argument("data")(schema(ledger(command)))
+
+
+@contextmanager
+def connected(
+    data: str, schema: str | None, ledger: str | None, analyst: str | None
+) -> Iterator["dpsql.Session"]:
+    with dpsql.connect(data, schema, ledger=ledger, analyst=analyst) as session:
+        if analyst is not None:
+            session.budget()  # refuses an unknown name now, rather than after a free answer
+        yield session
 
 
 def formats(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

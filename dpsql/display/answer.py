@@ -5,11 +5,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from fractions import Fraction
 
-from dpsql.display.figures import cost
+from dpsql.display.figures import cost, figure
 from dpsql.display.messages import tell
-from dpsql.display.spending import remains
 from dpsql.display.text import counted
 from dpsql.errors import QueryCancelled
+from dpsql.ledger import Balance
 from dpsql.result import Result
 from dpsql.session import Session
 
@@ -48,6 +48,13 @@ def _wait_visibly(running: Future[Result]) -> None:
 
     with Console(stderr=True).status("Running. Ctrl-C cancels."):
         wait([running])
+
+
+def remains(balance: Balance) -> str:
+    """Say what is left, in the unit in which costs add up."""
+    if balance.accounting == "zcdp":
+        return f"ρ = {figure(balance.rho_remaining, 4)} of {figure(balance.rho_total, 4)} remains"
+    return f"ε = {figure(balance.remaining)} of {figure(balance.total)} remains"
 
 
 def tell_cost(session: Session, result: Result) -> None:

@@ -53,13 +53,6 @@ def describe_analysts(analysts: Sequence[Analyst], zcdp: bool) -> str:
     )
 
 
-def remains(balance: Balance) -> str:
-    """Say what is left, in the unit in which costs add up."""
-    if balance.accounting == "zcdp":
-        return f"ρ = {figure(balance.rho_remaining, 4)} of {figure(balance.rho_total, 4)} remains"
-    return f"ε = {figure(balance.remaining)} of {figure(balance.total)} remains"
-
-
 def with_queries(columns: list[GridColumn], queries: Sequence[str]) -> str:
     """Lay out a table whose last column is as much of each query as fits."""
     used = max(map(len, grid(columns).split("\n"))) + 3

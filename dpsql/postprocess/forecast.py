@@ -29,6 +29,7 @@ _SHARES: dict[Kind, list[float]] = {
     Kind.COVARIANCE: [1 / 4, 1 / 4, 1 / 4, 1 / 4, 0],
     Kind.SIGNED_SUM: [0],
 }
+_COMPOSITES = ("CORR", "REGR_R2", "REGR_SLOPE", "REGR_INTERCEPT")
 _MANY = 1e20  # so many rows that no mean is lost in the noise; its error is then scaled back
 
 
@@ -61,6 +62,11 @@ def bounds_of(output: Output, measurement: Measurement) -> tuple[float, float] |
     return low, high
 
 
+def is_ingredient(output: Output) -> bool:
+    """Return whether the aggregate as written is computed from this estimate and others."""
+    return to_sql(output.written).upper().startswith(_COMPOSITES)
+
+
 def forecast(
     output: Output, measurements: Sequence[Measurement], known: int | None, given: int | None
 ) -> AggregateForecast:
@@ -89,7 +95,7 @@ def forecast(
         ]
 
     return AggregateForecast(
-        to_sql(output.written),
+        f"{output.function} for " * is_ingredient(output) + to_sql(output.written),
         bounds,
         sensitivity,
         rows,

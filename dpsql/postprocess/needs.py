@@ -12,9 +12,15 @@ from dpsql.errors import QueryRefused
 from dpsql.explanation import Need
 from dpsql.plan import types
 from dpsql.plan.measurement import Measurement
-from dpsql.postprocess.forecast import assumed_rows, bounds_of, known_rows, shown_margin
+from dpsql.postprocess.forecast import (
+    assumed_rows,
+    bounds_of,
+    is_ingredient,
+    known_rows,
+    shown_margin,
+)
 from dpsql.postprocess.outer import Outer
-from dpsql.postprocess.outputs import QUANTILES, Output, Part
+from dpsql.postprocess.outputs import QUANTILES, Output, Part, Released
 from dpsql.postprocess.report import threshold
 from dpsql.schema.model import MAX_QUERY_EPSILON, MIN_QUERY_EPSILON
 from dpsql.syntax import to_sql
@@ -50,13 +56,17 @@ class Target:
 
 
 class _Aggregate(NamedTuple):
+    table: Released
     output: Output
     part: Part
-    known_rows: int | None
 
     @property
     def measurement(self) -> Measurement:
         return self.part.measures[self.output.measure].measurement
+
+    @property
+    def known_rows(self) -> int | None:
+        return known_rows(self.table, self.measurement)
 
 
 def needs(plan_at: Callable[[Fraction], Outer], target: Target, rows: int | None) -> list[Need]:
@@ -65,17 +75,21 @@ def needs(plan_at: Callable[[Fraction], Outer], target: Target, rows: int | None
     @cache
     def aggregates(choice: int) -> list[_Aggregate]:
         return [
-            _Aggregate(output, part, known_rows(table, part.measures[output.measure].measurement))
+            _Aggregate(table, output, part)
             for table in plan_at(_epsilon(choice)).released
+            for output in table.outputs
             for part in table.parts
             if part.measures
-            for output in table.outputs
         ]
 
     def need_of(position: int) -> Need:
         return _need(lambda choice: aggregates(choice)[position], target, rows)
 
-    found = [*map(need_of, range(len(aggregates(len(_CHOICES) // 2))))]
+    # Where grouping sets are measured apart, an aggregate needs what the noisiest of them does.
+    by_output: dict[tuple[str, Output], list[Need]] = {}
+    for position, each in enumerate(aggregates(len(_CHOICES) // 2)):
+        by_output.setdefault((each.table.name, each.output), []).append(need_of(position))
+    found = [max(each, key=lambda need: need.epsilon or math.inf) for each in by_output.values()]
     return [need for i, need in enumerate(found) if need not in found[:i]]
 
 
@@ -86,6 +100,8 @@ def _need(at: Callable[[int], _Aggregate], target: Target, given_rows: int | Non
     rows = assumed_rows(first.measurement, first.known_rows, given_rows)
     answer, assumed = _imagined(function, bounds, rows, target)
     margin = target.size * abs(answer) / 100 if target.relative else target.size
+    if is_ingredient(output):
+        return Need(name, 0, None, ["Its margin depends on the data's variances."])
     if function in ("min", "max"):
         return Need(name, margin, None, ["An extreme can be one person's value, which ε hides."])
     if not margin:

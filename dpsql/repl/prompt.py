@@ -14,9 +14,9 @@ from prompt_toolkit.styles import Style
 from pygments.lexers.sql import PostgresLexer
 from rich.cells import cell_len
 
+from dpsql.display.answer import remains
 from dpsql.display.figures import figure
 from dpsql.display.messages import tell
-from dpsql.display.spending import remains
 from dpsql.display.text import printable
 from dpsql.repl.completion import SqlCompleter
 from dpsql.repl.shell import Shell
