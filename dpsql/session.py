@@ -17,9 +17,7 @@ from dpsql.frontend.parameters import Parameters
 from dpsql.frontend.planner import Plan
 from dpsql.kept import Kept, with_origins
 from dpsql.ledger import Balance, Entry, Ledger
-from dpsql.postprocess.batch import batch, plan_each
 from dpsql.postprocess.forecast import group_size
-from dpsql.postprocess.needs import Target, needs
 from dpsql.postprocess.report import explanation, notes
 from dpsql.postprocess.reuse import Reusing
 from dpsql.privacy.cost import Cost
@@ -202,6 +200,8 @@ class Session:
 
         The group is taken to have `rows` rows, with a `typical` value each.
         """
+        from dpsql.postprocess.needs import Target, needs  # a query need not wait for it
+
         return needs(
             lambda epsilon: self._plan(sql, parameters, self.cost(epsilon, delta)).outer,
             Target.of(margin, typical),
@@ -216,6 +216,8 @@ class Session:
         delta: Amount | None = None,
     ) -> Batch:
         """Price queries as if run in order. A pair gives a query its own ε. This is free."""
+        from dpsql.postprocess.batch import batch, plan_each  # a query need not wait for it
+
         plans = plan_each(
             queries, lambda sql, own: self._plan(sql, None, self.cost(own, delta)), epsilon
         )
