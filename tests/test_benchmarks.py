@@ -15,7 +15,7 @@ from benchmarks.data import COPIES, SKEWED_PEOPLE, Store
 from benchmarks.peers import Peer, Peers
 from benchmarks.queries import read_queries
 from benchmarks.scoring import Truth
-from benchmarks.sections import SECTIONS, accuracy, caps, everyday, sampler, tpch
+from benchmarks.sections import SECTIONS, accuracy, budget, caps, everyday, sampler, tpch
 from benchmarks.setting import Setting
 from benchmarks.table import Table, against, figure
 from benchmarks.timing import in_turns
@@ -56,6 +56,13 @@ def test_section_judges_each_row(name, setting, monkeypatch):
     assert {row["result"] in ("met", "**missed**") for row in SECTIONS[name](setting).rows} == {
         True
     }
+
+
+def test_dashboard_costs_one_segment_once_and_zcdp_answers_more(setting, monkeypatch):
+    monkeypatch.setattr(budget, "ENTRIES", (1, 10))
+    measured = [row["measured"] for row in budget.measure(setting).rows]
+    assert measured[:4] == ["126", "1.1", "1.1", "1.1"]
+    assert measured[5:7] == ["50", "114"]
 
 
 def test_everyday_query_runs_on_small_and_large_data(setting, monkeypatch):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from benchmarks.sections import (
     accuracy,
+    budget,
     caps,
     everyday,
     growth,
@@ -26,5 +27,6 @@ SECTIONS: dict[str, Callable[[Setting], Table]] = {
     "accuracy": accuracy.measure,
     "caps": caps.measure,
     "skew": caps.measure_skewed,
+    "budget": budget.measure,
     "everyday": everyday.measure,
 }
