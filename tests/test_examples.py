@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from dpsql.cli import main
+from dpsql.demo import create_shop
 from dpsql.repl.commands import COMMANDS
 
 ROOT = Path(__file__).parents[1]
@@ -36,6 +37,11 @@ def test_error_falls_as_epsilon_grows(capsys):
     assert [int(forecast) for forecast, _ in rows] == [70711, 7071, 707]
     # These are 100 times apart on average, and each is taken over 50 draws.
     assert int(rows[0][1]) > int(rows[2][1])
+
+
+def test_queries_on_different_partitions_share_a_cost(capsys):
+    text = example("partitions.py", capsys)
+    assert re.findall(r"ε = ([\d.]+)", text) == ["0.3", "0.1", "0.1", "0.1", "0.2", "0.3"]
 
 
 def test_post_processing_is_free(capsys):
@@ -86,8 +92,21 @@ def test_docs_show_real_output(page, tmp_path, monkeypatch):
             assert (failed, attempted > 0) == (0, True)
 
 
+def test_budget_page_prints_what_it_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "shop").mkdir()
+    create_shop(tmp_path / "shop")
+    text = (ROOT / "docs" / "budget.md").read_text(encoding="utf-8")
+    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
+    session = doctest.DocTestParser().get_doctest(examples, {}, "budget.md", "budget.md", 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(session)
+    assert (failed, attempted > 0) == (0, True)
+
+
 def test_manual_names_every_command_and_option():
     manual = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
-    options = [p.opts[0] for c in main.commands.values() for p in c.params if p.opts[0][0] == "-"]
+    commands = [command for name, command in main.commands.items() if name != "serve"]
+    commands += main.commands["analyst"].commands.values()
+    options = [p.opts[0] for c in commands for p in c.params if p.opts[0][0] == "-"]
     names = [*(f"dpsql {name}" for name in main.commands), *options, *COMMANDS]
     assert [name for name in names if f"`{name}" not in manual] == []
