@@ -18,7 +18,9 @@ from numpy.typing import NDArray
 from dpsql.cancellation import check_cancelled, is_cancelled
 from dpsql.engines import Engine, ExactGroups, PublicData
 from dpsql.engines.duckdb import DuckDBFile
+from dpsql.errors import SchemaError
 from dpsql.ledger import Ledger
+from dpsql.plan.expr import Column
 from dpsql.plan.measurement import KeyValue, Measurement, positions
 from dpsql.plan.partition import Partition
 from dpsql.plan.relations import Match, Scan
@@ -78,10 +80,9 @@ class Curator:
         version = self._engine.version if version is None else f"tag {version}"
         self._context = version and _digest(_ANSWER_FORMAT, version, schema.tables)
         attributes, budget = partition_values(schema), schema.budget
-        stored = {c.name.lower(): c for scan in self.catalog.scans.values() for c in scan.columns}
-        declared = {stored[name]: [*map(_text, values)] for name, values in attributes}
-        self._partition = Partition(declared, self.public.distinct)
         try:
+            declared = {self._stored(name): [*map(_text, values)] for name, values in attributes}
+            self._partition = Partition(declared, self.public.distinct)
             self._engine.verify_one_value_each(list(declared))
             total = Cost(budget.epsilon, budget.delta)
             self.ledger = Ledger(
@@ -90,6 +91,13 @@ class Curator:
         except BaseException:
             self._engine.close()
             raise
+
+    def _stored(self, name: str) -> Column:
+        scans = self.catalog.scans.values()
+        column, *others = (c for scan in scans for c in scan.columns if c.name.lower() == name)
+        if others:  # one person could be in a cell by each, and spend in both
+            raise SchemaError(f"{name} in partition_by fits two columns.", hint="Rename one.")
+        return column
 
     def sql(self, measurement: Measurement) -> str:
         """Check a measurement, and return the SQL for its sums. This reads no private row."""
@@ -116,7 +124,8 @@ class Curator:
     def reach(self, measurements: Iterable[Measurement]) -> Cells:
         """Return the cells of the partition whose people could affect any of the measurements."""
         reached: frozenset[int] = frozenset()
-        for source in {measurement.source for measurement in measurements}:
+        for source, measurement in {each.source: each for each in measurements}.items():
+            self._engine.check(measurement)  # its conditions are about to be run on public values
             if (cells := self._partition.reach(source)) is None:
                 return None
             reached |= cells
@@ -185,8 +194,10 @@ class Ticket:
     def run(self, measurement: Measurement, family: bytes = b"", about: bytes = b"") -> Release:
         """Release a measurement. `family` and `about` are kept with it, for `relatives`."""
         if not self.replay(measurement) and self._replays and not self.entry:
-            # Whoever asks the same meanwhile waits here, and then finds this answer.
-            self._turn.enter_context(self._ledger.turn(self._keys[measurement], is_cancelled))
+            # Whoever asks the same meanwhile waits here, and then finds this answer. The turn is
+            # the query's first key, since one that comes late finds the first releases stored.
+            first = next(iter(self._keys.values()))
+            self._turn.enter_context(self._ledger.turn(first, is_cancelled))
             if self._recall(measurement):
                 self._turn.close()
         if measurement in self._releases:
@@ -207,11 +218,13 @@ class Ticket:
     def _pay_for(self, measurement: Measurement) -> None:
         due, reached, paid = self._left, self._curator.reach([measurement]), self._cells
         self._use(measurement.cost)
-        self._cells = None if reached is None or paid is None else paid | reached
+        every = self._curator._partition.cells
+        cells = None if reached is None or paid is None else paid | reached
         if not self.entry:
-            self.entry, self.charged = self._charge(due, cells=_listed(self._cells)), due
-        elif self._cells != paid:
-            self._charge(due, cells=_listed(reached and reached - (paid or frozenset())))
+            self.entry, self.charged = self._charge(due, cells=_listed(cells)), due
+        elif paid is not None and (more := (every if cells is None else cells) - paid):
+            self._charge(due, cells=_listed(more))
+        self._cells = cells  # only now, since a charge that was refused has paid for none
 
     def _recall(self, measurement: Measurement) -> bool:
         if release := self._stored(self._keys[measurement]):

@@ -6,9 +6,12 @@ depends on anyone but its owner. Everything here errs towards reaching: a condit
 understood may be true of anyone.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from functools import reduce
 from itertools import product
 
@@ -29,7 +32,6 @@ Meanings = Mapping[Column, tuple[Expr, ...]]
 
 _MOST_MEANINGS = 16
 _MOST_POINTS = 200_000
-_INEXACT = ("decimal", "float")  # whose undeclared values are never ruled out
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Partition:
     def __init__(self, declared: Mapping[Column, Sequence[str]], distinct: Distinct) -> None:
         """Take each partition column with its public values, as text."""
         self._declared, self._distinct = declared, distinct
+        self.cells = frozenset(range(math.prod(len(values) + 1 for values in declared.values())))
 
     def reach(self, source: Relation) -> frozenset[int] | None:
         """Return the cells that a source can reach, or None for all of them."""
@@ -164,8 +167,8 @@ def _tests(need: _Need) -> list[Expr]:
 def _compared(test: Expr, column: Column) -> list[str] | None:
     """Return the constants that a test compares a column with, if that is all that it does."""
     names = ["=", "<>", "in", "is not distinct from", "is null"]
-    names += ["<", "<=", ">", ">="] * (column.type.kind == "integer")
-    if not isinstance(test, Call) or test.name not in names or column.type.kind in _INEXACT:
+    names += ["<", "<=", ">", ">="] * column.type.is_exact
+    if not isinstance(test, Call) or test.name not in names or column.type.kind == "float":
         return None
     others = [arg for arg in test.args if plain(arg) != column]
     constants = [c for c in others if isinstance(c, Constant) and c.type.kind == column.type.kind]
@@ -176,9 +179,13 @@ def _points(column: Column, declared: Sequence[str], tests: Sequence[Expr]) -> l
     """Return the declared values, NULL, and enough others that every undeclared value compares
     with the tests' constants as one of them does."""
     constants = {text for test in tests for text in _compared(test, column) or ()}
-    if column.type.kind == "integer":
-        near = {int(text) + step for text in (*constants, *declared) for step in (-1, 0, 1)}
-        others = {str(value) for value in near}
+    if column.type.is_exact:
+        # A run of undeclared values ends beside one of these, or is all that the type holds.
+        scale = column.type.scale
+        listed, compared = ({Fraction(t) * 10**scale for t in ts} for ts in (declared, constants))
+        ends = {0, *listed, *compared}
+        near = {n for end in ends for n in range(math.floor(end) - 1, math.ceil(end) + 2)}
+        others = {f"{Decimal(f'{n}e-{scale}'):f}" for n in near if n not in listed}
     elif column.type.kind == "text":
         others = {*constants, max([*constants, *declared], key=len) + "?"}
     else:
