@@ -83,12 +83,13 @@ def python(script: str, *arguments):
 
 def test_ten_queries_at_a_tenth_fit_a_budget_of_one(database):
     with database.connect(analyst="ada") as session:
+        session.ledger.add_analyst("ada")
         for _ in range(10):
             assert session.query(COUNT, epsilon=0.1, fresh=True).epsilon == 0.1
         assert (session.budget().spent, session.budget().remaining) == (1, 0)
         assert [(e.analyst, e.sql) for e in session.history()] == [("ada", COUNT)] * 10
         with pytest.raises(dpsql.BudgetExhausted):
-            session.query(COUNT, epsilon=1e-6)
+            session.query(COUNT, epsilon=1e-6, fresh=True)
         assert session.query(COUNT, epsilon=0.1).replayed
 
 
@@ -175,8 +176,8 @@ def test_another_measurement_is_paid_for(session, old, new):
     assert session.query(BY_PLAN.replace(old, new)).epsilon == 1
 
 
-def test_another_cost_is_paid_for(session):
-    for cost in ({"epsilon": 0.31}, {"epsilon": 0.32}, {"epsilon": 0.32, "delta": 1e-9}):
+def test_a_larger_cost_is_paid_for(session):
+    for cost in ({"epsilon": 1.1}, {"epsilon": 1.2}, {"epsilon": 1.2, "delta": 1e-4}):
         assert not session.query(BY_TOWN, **cost).replayed
 
 
@@ -189,7 +190,8 @@ def test_fresh_pays_for_new_noise_which_is_then_the_one_replayed(session):
 def test_a_later_session_replays_keys_values_and_intervals(database):
     first, again = ask(database, BY_TOWN), ask(database, BY_TOWN)
     assert again.replayed
-    assert (again.rows, again.intervals, again.notes) == (first.rows, first.intervals, first.notes)
+    assert (again.rows, again.intervals) == (first.rows, first.intervals)
+    assert again.notes[:-1] == first.notes  # the last says where it came from
 
 
 def test_nothing_is_replayed_once_the_data_has_changed(database):

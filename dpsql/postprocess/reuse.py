@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from dpsql.dialects.duckdb import sql
 from dpsql.plan import types
-from dpsql.plan.expr import Call, Column, Constant, Expr, conjuncts
+from dpsql.plan.expr import Call, Column, Constant, Expr, columns, conjuncts
 from dpsql.plan.measurement import Domain, KeyValue, Measurement, Statistic, positions
 from dpsql.plan.ownership import plain
 from dpsql.plan.relations import Filter, Frozen, Join, Relation
@@ -54,7 +54,10 @@ class _Description(msgspec.Struct, array_like=True):
     conditions: list[str]
     keys: list[str]
     domains: tuple[Domain, ...] | None
+    public: bool  # whether the domains are, rather than being the groups that passed a threshold
     epsilon: float
+    delta: float
+    threshold: float  # in rows
     margin: float
     layouts: list[_Layout]
     served: list[_Served]
@@ -71,32 +74,41 @@ class Reusing(Supplier):
     def __init__(self, ticket: Ticket) -> None:
         self._ticket = ticket
         self._derivations: dict[Measurement, Reading | None] = {}  # each is decided once
+        self._chosen: set[Domain] = set()  # the groups that passed each threshold
         self.measuring = True  # otherwise, what would have to be paid for raises NotReleased
 
     def release(self, measurement: Measurement, family: bytes = b"", about: bytes = b"") -> Release:
-        if self.measuring:
-            return self._ticket.run(measurement, family, about)
-        if release := self._ticket.replay(measurement):
-            return release
-        raise NotReleased
+        ticket = self._ticket
+        release = (
+            ticket.run(measurement, family, about) if self.measuring else ticket.replay(measurement)
+        )
+        if release is None:
+            raise NotReleased
+        if release.keys:
+            every = tuple(range(len(release.keys)))
+            self._chosen.add(Domain(every, tuple(zip(*release.keys, strict=True))))
+        return release
 
     def read(self, measurement: Measurement, outputs: Sequence[Output]) -> Reading:
         if release := self._ticket.replay(measurement):
             return Reading.of(measurement, release, outputs)
         skeleton, conditions = _lifted(measurement.source)
-        family = hashlib.sha256(repr((skeleton, measurement.cap)).encode()).digest()
-        if outputs and measurement not in self._derivations:
-            derived = (
-                self._derived(measurement, outputs, conditions, _DECODER.decode(about), key)
-                for key, about in self._ticket.relatives(family)
-            )
+        family = _digest(skeleton, measurement.cap)
+        # Once the query has been charged, an earlier release saves nothing and may be noisier.
+        if outputs and measurement not in self._derivations and not self._ticket.entry:
+            found = [(_DECODER.decode(about), key) for key, about in self._ticket.relatives(family)]
+            found.sort(key=lambda each: each[0].margin)
+            derived = (self._derived(measurement, outputs, conditions, *each) for each in found)
             self._derivations[measurement] = next(filter(None, derived), None)
         if (reading := self._derivations.get(measurement)) and reading.outputs.keys() >= {*outputs}:
             return reading
-        about = _describe(measurement, outputs, conditions)
+        about = _describe(measurement, outputs, conditions, self._is_public(measurement))
         return Reading.of(
             measurement, self.release(measurement, family * bool(about), about), outputs
         )
+
+    def _is_public(self, measurement: Measurement) -> bool:
+        return measurement.domains is not None and self._chosen.isdisjoint(measurement.joint)
 
     def _derived(
         self,
@@ -113,8 +125,11 @@ class Reusing(Supplier):
         served = {output: found for output in outputs if (found := _serving(output, earlier))}
         slices = [expr for text, expr in conditions.items() if text not in earlier.conditions]
         same = keys == earlier.keys and wanted.domains == earlier.domains and not slices
-        distinct = any(output.function == "count distinct" for output in outputs)
-        targets = None if same or distinct else _targets(wanted, keys, slices, earlier)
+        # A total over chosen groups would lack the rows of those that were withheld.
+        adds_up = (
+            earlier.public and self._is_public(wanted) and _is_additive(wanted, outputs, slices)
+        )
+        targets = _targets(wanted, keys, slices, earlier) if adds_up and not same else None
         if len(served) < len(set(outputs)) or not (same or targets is not None):
             return None
         groups = math.prod(wanted.shape or ())
@@ -125,16 +140,20 @@ class Reusing(Supplier):
         if not same and not merged[listed].all():
             return None
         most = 1 if same else merged[listed].max(initial=1)
-        mechanism = wanted.mechanism
+        cost, asked = wanted.cost, {(each.function, each.argument) for each in earlier.served}
+        paid = (
+            same and earlier.epsilon >= cost.nominal_epsilon and earlier.delta >= float(cost.delta)
+        )
         for output, found in served.items():
-            was_asked = any(
-                (s.function, s.argument) == (output.function, output.argument)
-                for s in earlier.served
-            )
-            if same and was_asked and earlier.epsilon >= wanted.cost.nominal_epsilon:
+            if paid and (output.function, output.argument) in asked:
                 continue
             then = expected_margin(statistics, found, earlier.margin * math.sqrt(most))
-            if then > expected_margin(wanted.statistics, output, mechanism.margin) * (1 + 1e-6):
+            now = expected_margin(wanted.statistics, output, wanted.mechanism.margin)
+            if (
+                then > now * (1 + 1e-6)
+                or earlier.threshold > _threshold(wanted)
+                or _bin_width(statistics, found) > _bin_width(wanted.statistics, output)
+            ):
                 return None
         if (release := self._ticket.reuse(key, instead_of=wanted)) is None:
             return None
@@ -147,8 +166,28 @@ class Reusing(Supplier):
         )
 
 
-def _lifted(relation: Relation) -> tuple[object, dict[str, Expr]]:
-    """Return a source's shape, and the conditions that might as well be applied after it."""
+def _is_additive(wanted: Measurement, outputs: Sequence[Output], slices: list[Expr]) -> bool:
+    # Rows outside a slice use up a person's cap in a histogram, and would not in a new answer.
+    same_weights = not wanted.weighted or wanted.source.ownership.is_single(columns(*slices))
+    return same_weights and all(output.function != "count distinct" for output in outputs)
+
+
+def _threshold(measurement: Measurement) -> float:
+    mechanism = measurement.mechanism
+    return mechanism.threshold / mechanism.one_row if measurement.domains is None else 0
+
+
+def _bin_width(statistics: Sequence[Statistic], output: Output) -> float:
+    first = statistics[0]
+    return (first.cells.kind is Kind.TREE) * output.unit * float(first.step) * first.cells.stride
+
+
+def _digest(*parts: object) -> bytes:
+    return hashlib.sha256(repr(parts).encode()).digest()
+
+
+def _lifted(relation: Relation) -> tuple[list[bytes], dict[str, Expr]]:
+    """Return what a source is the product of, and the conditions that can be applied after it."""
     if isinstance(relation, Filter):
         shape, found = _lifted(relation.input)
         return shape, found | {sql(each): each for each in conjuncts(relation.condition)}
@@ -157,9 +196,10 @@ def _lifted(relation: Relation) -> tuple[object, dict[str, Expr]]:
         right, more = _lifted(relation.right)
         if relation.kind == "inner":
             more |= {sql(each): each for each in conjuncts(relation.condition)}
-            return (left, right), found | more
-        return (left, relation.kind, right, sorted(more), sql(relation.condition)), found
-    return (relation, [step.name for step in relation.walk() if isinstance(step, Frozen)]), {}
+            return sorted(left + right), found | more
+        return [_digest(left, relation.kind, right, sorted(more), sql(relation.condition))], found
+    frozen = [step.name for step in relation.walk() if isinstance(step, Frozen)]
+    return [_digest(relation, frozen)], {}
 
 
 def _targets(
@@ -188,7 +228,8 @@ def _slice(condition: Expr, earlier: _Description) -> tuple[int, set[KeyValue]] 
         constants = [other for other in others if isinstance(other, Constant)]
         if condition.name not in ("=", "in", "not") or constants != others:
             return None
-        texts = {"false"} if condition.name == "not" else {c.text or "" for c in constants}
+        known = {c.text for c in constants if c.text is not None}  # nothing equals NULL
+        texts = {"false"} if condition.name == "not" else known
     if subject.type.collation or (spelled := sql(plain(subject))) not in earlier.keys:
         return None
     key = earlier.keys.index(spelled)
@@ -215,7 +256,7 @@ def _serving(output: Output, earlier: _Description) -> Output | None:
 
 
 def _describe(
-    measurement: Measurement, outputs: Sequence[Output], conditions: dict[str, Expr]
+    measurement: Measurement, outputs: Sequence[Output], conditions: dict[str, Expr], public: bool
 ) -> bytes:
     if sum(measurement.shape or ()) > _MOST_LISTED:
         return b""
@@ -224,7 +265,10 @@ def _describe(
             list(conditions),
             [sql(key.expr) for key in measurement.keys],
             measurement.domains,
+            public,
             measurement.cost.nominal_epsilon,
+            float(measurement.cost.delta),
+            _threshold(measurement),
             measurement.mechanism.margin,
             [_layout(statistic) for statistic in measurement.statistics],
             [_Served(o.function, o.argument, o.statistic, o.offset, o.unit) for o in outputs],
