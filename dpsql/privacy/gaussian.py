@@ -49,4 +49,4 @@ class Gaussian(Mechanism):
             raise ValueError("A threshold needs δ > 0.")
         # P(sum ≥ k) ≤ exp(−k² / (2 · draws · variance)). The factor covers rounding in the log.
         log = math.log(delta.denominator) - math.log(delta.numerator)
-        return math.isqrt(math.ceil(2 * draws * self.variance * Fraction(log * (1 + 1e-9)))) + 1
+        return math.isqrt(math.floor(2 * draws * self.variance * Fraction(log * (1 + 1e-9)))) + 1

@@ -25,7 +25,8 @@ _entropy: Callable[[int], bytes] = os.urandom
 def _words(bits: int, size: int) -> Integers:
     if bits <= 64:
         return np.frombuffer(_entropy(size * bits // 8), dtype=f"u{bits // 8}")
-    return np.array([int.from_bytes(_entropy(bits // 8)) for _ in range(size)], dtype=object)
+    words = np.frombuffer(_entropy(size * bits // 8), dtype=f"V{bits // 8}").tolist()
+    return np.array([*map(int.from_bytes, words)], dtype=object)
 
 
 def uniform(bound: int, size: int) -> Integers:
