@@ -10,10 +10,12 @@ from dpsql.dialects.duckdb import identifier
 from dpsql.errors import QueryRefused
 from dpsql.frontend.statement import MAX_LENGTH, Statement
 from dpsql.postgres import aggregates, casts, functions, literals, operators, patterns, times
-from dpsql.postgres.names import Columns, Scope, folded
+from dpsql.postgres.names import Columns, Scope, folded, output_name
 from dpsql.postgres.operators import compare, connect, deny, operand, test
 from dpsql.postgres.values import (
+    NOW,
     NULL,
+    NUMBERS,
     OTHER,
     UNTYPED,
     Level,
@@ -144,7 +146,7 @@ class Expressions:
             case exp.And() | exp.Or():
                 return connect(node.key.upper(), self.values(list(node.flatten(unnest=False))))
             case exp.Cast() if kind is exp.Cast:
-                return casts.written(self.value(node.this), node.to)
+                return self._cast(node)
             case exp.Null():
                 return NULL
             case exp.Boolean():
@@ -179,9 +181,9 @@ class Expressions:
                 args = self.values([n for n in (node.this, node.expression) if n])
                 return functions.apply(f"{side}trim", args)
             case exp.CurrentDate():
-                return literals.moment("now", "date")
+                return casts.convert(NOW, "date")
             case exp.Localtimestamp():
-                return literals.moment("now", "timestamp")
+                return casts.convert(NOW, "timestamp")
             case exp.Collate() if node.expression.name in ("C", "POSIX", "default", "ucs_basic"):
                 return self.value(node.this)
             case exp.Array():
@@ -213,6 +215,15 @@ class Expressions:
         # Left as it is written, for DuckDB to resolve or to refuse.
         plain = name.isidentifier() and not node.this.args.get("quoted")
         return Value(prefix + (name if plain else identifier(name)))
+
+    def _cast(self, node: exp.Cast) -> Value:
+        inner = node.this.unnest()
+        if isinstance(inner, exp.DPipe) and casts.type_name(node.to) == "interval":
+            # (n || ' days')::interval, which private rows cannot build as text
+            count, unit = self.values([inner.this, inner.expression])
+            if count.type in NUMBERS and (unit.text or "").strip().isalpha():
+                return times.make_interval({unit.text or "": count})
+        return casts.written(self.value(node.this), node.to)
 
     def _comparison(self, symbol: str, node: exp.Expr) -> Value:
         left = self.value(node.this)
@@ -275,9 +286,11 @@ class Expressions:
                     clauses = f" OVER {over if is_name else f'({over})'}{clauses}"
                 case exp.Filter():
                     clauses = f" FILTER (WHERE {self.condition(node.expression.this)}){clauses}"
-                case exp.WithinGroup():
+                case exp.WithinGroup(expression=exp.Order()):
                     keys = node.expression.expressions
                     sorted_by = self.values([key.this for key in keys])
+                    if output_name(node) == "percentile_cont" and sorted_by[0].type in NUMBERS:
+                        sorted_by = [casts.convert(sorted_by[0], "double")]
                     way = " DESC" if keys[0].args.get("desc") else ""
                     clauses = f" WITHIN GROUP (ORDER BY {listed(sorted_by)}{way}){clauses}"
                 case _:
@@ -296,7 +309,7 @@ class Expressions:
         if not (clauses or marked or name in aggregates.NAMES):
             return functions.apply(name, self.values(nodes))
         order = distinct = ""
-        if nodes and isinstance(nodes[-1], exp.Order):
+        if nodes and isinstance(nodes[-1], exp.Order) and nodes[-1].this:
             order, nodes[-1] = f" {self._order(nodes[-1])}", nodes[-1].this
         if nodes and isinstance(nodes[0], exp.Distinct):
             distinct, nodes[:1] = "DISTINCT ", nodes[0].expressions

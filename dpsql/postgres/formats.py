@@ -16,6 +16,7 @@ _CODES = {
     **{"US": "%f", "FF3": "%g", "FF6": "%f", "AM": "%p", "PM": "%p"},
 }
 _WORDS = {"MONTH": "%B", "MON": "%b", "DAY": "%A", "DY": "%a"}
+_EPOCH = Value("DATE '1970-01-01'", "date")
 _ZONES = {"TZH": "+00", "TZM": "00", "TZ": "UTC", "OF": "+00"}
 
 
@@ -35,12 +36,12 @@ _COUNTS: dict[str, tuple[Callable[[Value], Value], int]] = {
     "IY": (lambda t: modulo(part("isoyear", t), number(100)), 2),
     "J": (lambda t: add(subtract(convert(t, "date"), _EPOCH), number(2440588)), 1),
 }
-_EPOCH = Value("DATE '1970-01-01'", "date")
 _UNSUPPORTED = ("SSSS", "IDDD", "IYY", "I", "RM", "Y,YYY", "BC", "AD", "A.M.", "P.M.", "FF")
 _KEYS = sorted([*_CODES, *_WORDS, *_ZONES, *_COUNTS, *_UNSUPPORTED], key=len, reverse=True)
 _SPELLINGS = (s for k in _KEYS for s in (k, k.lower(), *([k.title()] if k in _WORDS else ())))
 _FIELD = re.compile(
-    rf'((?i:FM|TM|FX)*)({"|".join(map(re.escape, _SPELLINGS))})(TH|th)?|"((?:\\.|[^"])*)"?|\\?(")|(.)',
+    rf"((?i:FM|TM|FX)*)({'|'.join(map(re.escape, _SPELLINGS))})(TH|th)?"
+    r'|"((?:\\.|[^"])*)"?|\\?(")|(.)',
     re.DOTALL,
 )
 
@@ -137,12 +138,14 @@ def _digits(value: Value, template: str) -> Value:
         raise _unsupported(template)
     fill, before, whole, zeros, nines, after = found.groups("")
     places, pattern = len(zeros + nines), whole.upper().replace("G", ",")
-    size, grouped = len(pattern.replace(",", "")), "," * ("," in pattern)
+    size, grouped = len(pattern.replace(",", "")), "," in pattern
     if grouped and not re.fullmatch(r"\d{1,3}(,\d{3})+", pattern):
         raise _unsupported(template)
     least = len(pattern[pattern.index("0") :]) if "0" in pattern else 0
     rounded = f"CAST({value.sql} AS DECIMAL(38, {places}))"
-    text = f"format('{{:{grouped}}}', CAST(trunc(abs({rounded})) AS HUGEINT))"
+    text = f"CAST(trunc(abs({rounded})) AS TEXT)"
+    if grouped:
+        text = rf"reverse(regexp_replace(reverse({text}), '(\d\d\d)\B', '\1,', 'g'))"
     if least > 1:
         mask = pattern[-least:].replace("9", "0")
         text = f"left('{mask}', greatest({least} - length({text}), 0)) || {text}"

@@ -49,6 +49,10 @@ _SYNONYMS |= dict.fromkeys(
 _CASTS = {"int2": "smallint", "int4": "integer", "int8": "bigint", "float4": "real"}
 _CASTS |= {"float8": "double", "bool": "boolean", "text": "text", "date": "date"}
 _CASTS |= {"timestamptz": "timestamptz"}
+# These need constants, and get NULL for each parameter when a statement is only described.
+_OF_NULL = {"date_trunc": "timestamptz", "date_part": "double", "to_char": "text"}
+_OF_NULL |= {"to_date": "date", "to_timestamp": "timestamptz", "regexp_replace": "text"}
+_OF_NULL |= {"regexp_like": "boolean", "timezone": "timestamp", "date_bin": "timestamp"}
 
 
 def _choice(name: str, first: Value, *rest: Value) -> Value:
@@ -71,7 +75,7 @@ def _rounding(name: str, value: Value, digits: Value | None = None) -> Value:
             return convert(value, "double") if value.type in INTEGERS else value
         if name == "round" and value.type in ("real", "double"):
             # A half goes to the even neighbour, as it does in a cast.
-            return Value(f"CAST(CAST({value.sql} AS HUGEINT) AS DOUBLE)", "double", whole=True)
+            return Value(f"CAST(CAST({value.sql} AS BIGINT) AS DOUBLE)", "double", whole=True)
         return call(name, value.type, value, whole=True)
     digits = convert(digits, "integer")
     places = digits.integer
@@ -243,4 +247,6 @@ def apply(name: str, args: Sequence[Value]) -> Value:
         _signature(name).bind(*args)
     except TypeError:
         raise _arguments(name) from None
+    if name in _OF_NULL and NULL in args:
+        return convert(NULL, _OF_NULL[name])
     return _RULES[name](*args)

@@ -25,7 +25,6 @@ _CLOCK = (
     r"(?:[ t]+(?P<H>\d\d?):(?P<M>\d\d?)(?::(?P<S>\d\d?(?:\.\d{0,20})?))? *(?P<half>[ap]m)?)?"
     r" *(?P<zone>[+-]\d\d?(?::?\d\d){0,2}|[a-z][\w/]*)?(?: ad)?"
 )
-_DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _DECIMAL = r"[+-]?(?:\d{1,60}(?:\.\d{0,60})?|\.\d{1,60})"
 
 # Months, days and microseconds in each unit of an interval.
@@ -80,10 +79,10 @@ def numeric(text: str) -> Value:
 def moment(text: str, of: str) -> Value:
     """Return a date, timestamp or timestamptz. Only the last applies an offset."""
     written, held = text.strip().lower(), "DATE" if of == "date" else "TIMESTAMP"
-    if written in _DAYS_AHEAD:
-        return Value(f"CAST(CAST(now() AS DATE) + {_DAYS_AHEAD[written]} AS {held})", of)
-    if written == "now":
-        return Value(f"CAST(now() AS {held})", of)
+    if written in ("now", "yesterday", "today", "tomorrow"):
+        raise QueryRefused(
+            f"The literal '{written}' is not supported.", hint="Use now() or current_date."
+        )
     if written.lstrip("+-") == "infinity":
         return Value(f"CAST({quote(written.lstrip('+'))} AS {held})", of)
     written = "1970-01-01" if written == "epoch" else written
@@ -132,20 +131,22 @@ def span(text: str) -> Span:
     """
     written = " ".join(text.lower().split()).removeprefix("@")
     if written.startswith("p"):
-        days, _, clock = written[1:].partition("t")
-        written = days.replace("m", "mon") + clock
+        calendar, _, clock = written[1:].partition("t")
+        written = calendar.replace("m", "mon") + clock
     sign, written = -1 if written.endswith(" ago") else 1, written.removesuffix(" ago")
     amounts: list[tuple[Fraction, str]] = []
     done = 0
     while done < len(written) or not amounts:
         if not (found := _PART.match(written, done)):
             raise invalid(text, "interval")
-        minus, first, months, minutes, seconds, amount, unit = found.groups()
+        minus, first, extra_months, minutes, seconds, amount, unit = found.groups()
         done = found.end()
         if amount:
             amounts.append((Fraction(amount), unit or ("d" if ":" in written[done:] else "s")))
         else:
-            parts = {"y": first, "mon": months} if months else {"h": first, "m": minutes}
+            parts = (
+                {"y": first, "mon": extra_months} if extra_months else {"h": first, "m": minutes}
+            )
             amounts += [(Fraction(minus + n), unit) for unit, n in parts.items()]
             amounts.append((Fraction(seconds or 0) * (-1 if minus == "-" else 1), "s"))
     total = [0, 0, 0]
@@ -153,7 +154,7 @@ def span(text: str) -> Span:
         if unit not in _UNITS:
             raise invalid(text, "interval")
         months, days, micros = (sign * count * each for each in _UNITS[unit])
-        months = round(months) if _UNITS[unit][0] > 1 else months
+        months = Fraction(round(months)) if _UNITS[unit][0] > 1 else months
         days += (months - int(months)) * 30
         micros += (days - int(days)) * DAY * 10**6
         total = [total[0] + int(months), total[1] + int(days), total[2] + round(micros)]

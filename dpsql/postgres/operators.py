@@ -11,6 +11,7 @@ from dpsql.postgres import literals
 from dpsql.postgres.casts import alike, as_array, convert, implied
 from dpsql.postgres.values import (
     INTEGERS,
+    NULL,
     NUMBERS,
     OTHER,
     TIMES,
@@ -53,6 +54,8 @@ def add(left: Value, right: Value, symbol: str = "+") -> Value:
         return _infix(left, symbol, right, of, Level.SUM)
     is_time = symbol == "-" and re.match(r"\s*\d{4}-", right.text or "")
     right = implied(right, left.type if is_time else "interval")
+    if right == NULL and left.type != "date":
+        right = convert(NULL, "interval")
     if right.type in TIMES:
         if left.type == right.type == "date":
             return convert(_infix(left, symbol, right, "bigint", Level.SUM), "integer")
@@ -88,7 +91,8 @@ def multiply(left: Value, right: Value) -> Value:
         return _infix(left, "*", right, of, Level.PRODUCT)
     right = implied(right, "double")
     if left.factors:
-        left, right = left.factors[0], multiply(left.factors[1], right)
+        left, earlier = left.factors
+        right = multiply(earlier, right)
     times = convert(right, "bigint") if right.is_whole else right
     product = _infix(left, "*", times, "interval", Level.PRODUCT)
     return replace(product, factors=(left, right)) if left.text else product

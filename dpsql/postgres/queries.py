@@ -16,6 +16,12 @@ Translated = tuple[str, Columns | None]
 
 _ENDINGS = {"with_", "order", "limit", "offset"}
 _CLAUSES = {"expressions", "distinct", "from_", "joins", "where", "group", "having", "windows"}
+_GROUPINGS = {
+    exp.Rollup: "ROLLUP ",
+    exp.Cube: "CUBE ",
+    exp.GroupingSets: "GROUPING SETS ",
+    exp.Tuple: "",
+}
 
 
 class Queries:
@@ -135,10 +141,9 @@ class Queries:
         return value.sql if is_named else f"{value.sql} AS {identifier(name)}", [(name, value)]
 
     def _keys(self, node: exp.Expr, within: Expressions) -> str:
-        words = {exp.Rollup: "ROLLUP ", exp.Cube: "CUBE ", exp.GroupingSets: "GROUPING SETS "}
         return ", ".join(
-            f"{words.get(type(key), '')}({self._keys(key, within)})"
-            if isinstance(key, (*words, exp.Tuple))
+            f"{_GROUPINGS[type(key)]}({self._keys(key, within)})"
+            if type(key) in _GROUPINGS
             else within.value(key).sql
             for key in node.expressions
         )

@@ -9,7 +9,7 @@ from dpsql.plan.functions.dates import Span
 from dpsql.postgres import literals
 from dpsql.postgres.casts import alike, convert, implied
 from dpsql.postgres.operators import add, divide, multiply, subtract
-from dpsql.postgres.values import TIMES, Value, call, number, string
+from dpsql.postgres.values import NOW, TIMES, Value, call, number, string
 
 _STEPS = ("microsecond", "millisecond", "second", "minute", "hour", "day", "week", "month")
 _STEPS_OF_YEARS = ("quarter", "year", "decade", "century", "millennium")
@@ -97,7 +97,7 @@ def in_zone(zone: Value, time: Value) -> Value:
 
 
 def age(first: Value, second: Value | None = None) -> Value:
-    pair = [first, second] if second else [literals.moment("today", "date"), first]
+    pair = [first, second] if second else [convert(NOW, "date"), first]
     times = (convert(v, "timestamp") if v.type in TIMES else v for v in alike(pair))
     return call("age", "interval", *(implied(time, "timestamp") for time in times))
 

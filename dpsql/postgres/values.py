@@ -81,6 +81,7 @@ class Value:
 
 
 NULL = Value("NULL", UNTYPED)
+NOW = Value("now()", "timestamptz")
 
 
 def stored(name: str) -> str:
