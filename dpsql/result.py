@@ -1,7 +1,9 @@
-"""A private answer, and its conversions to data frames."""
+"""A private answer, and its conversions to data frames and to a notebook's table."""
 
+import math
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -12,6 +14,9 @@ if TYPE_CHECKING:
     import pyarrow
 
 Interval = tuple[float, float]
+
+_SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 50, 30, 200
+_FAINT = 'style="opacity: 0.65"'
 
 
 @dataclass(frozen=True)
@@ -57,3 +62,50 @@ class Result:
             elif name in ("DATE", "TIMESTAMP"):
                 frame[i] = frame[i].astype("datetime64[us]")
         return frame.set_axis(self.columns, axis="columns")
+
+    def _repr_html_(self) -> str:
+        names = self.columns[:_SHOWN_COLUMNS]
+        head = "".join(f"<th>{_escaped(name, _SHOWN_CHARACTERS)}</th>" for name in names)
+        body = "".join(
+            f"<tr>{''.join(map(_cell, row[:_SHOWN_COLUMNS], intervals))}</tr>"
+            for row, intervals in zip(self.rows[:_SHOWN_ROWS], self.intervals, strict=False)
+        )
+        lines = [self._summary(), *self.notes]
+        # Jupyter would typeset whatever stands between two dollar signs.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+            f"{''.join(f'<p {_FAINT}>{_escaped(line)}</p>' for line in lines)}</div>"
+        )
+
+    def _summary(self) -> str:
+        count, width = len(self.rows), len(self.columns)
+        parts = [f"{count:,} row{'s' * (count != 1)}"]
+        if count > _SHOWN_ROWS:
+            parts = [f"The first {_SHOWN_ROWS} of {count:,} rows"]
+        if width > _SHOWN_COLUMNS:
+            parts.append(f"The first {_SHOWN_COLUMNS} of {width:,} columns")
+        if any(map(any, self.intervals[:_SHOWN_ROWS])):
+            parts.append("Brackets hold 95% intervals for the noise")
+        cost = f"Cost: ε = {self.epsilon:g}" + (f", δ = {self.delta:g}" if self.delta else "")
+        return ". ".join([*parts, "Replayed at no cost" if self.replayed else cost]) + "."
+
+
+def _cell(value: object, interval: Interval | None) -> str:
+    if value is None:
+        return f"<td {_FAINT}>NULL</td>"
+    if interval is None or not isinstance(value, int | float | Decimal):
+        return f"<td>{_escaped(str(value), _SHOWN_CHARACTERS)}</td>"
+    # Digits past the second of the interval's width are only noise.
+    width = float(interval[1] - interval[0])
+    places = min(max(1 - math.floor(math.log10(width)), 0), 15) if 0 < width < math.inf else 6
+    if not isinstance(value, float):
+        places = min(places, max(-int(Decimal(value).as_tuple().exponent), 0))
+    centre, low, high = (f"{Decimal(number):z,.{places}f}" for number in (value, *interval))
+    return f"<td>{centre} <small {_FAINT}>[{low} to {high}]</small></td>"
+
+
+def _escaped(text: str, most: int | None = None) -> str:
+    from html import escape
+
+    return escape(f"{text[:most]}…" if most and len(text) > most else text)
