@@ -12,11 +12,16 @@ _MOST_CELLS = 20_000  # in a result that is kept
 
 
 class Kept:
-    """A result, for as long as the ledger holds the releases that it was read from."""
+    """A result, for as long as the ledger holds the releases that it was read from, and
+    none of its own that was `absent` then."""
 
-    def __init__(self, result: Result, origins: Mapping[bytes, Origin]) -> None:
+    def __init__(
+        self, result: Result, origins: Mapping[bytes, Origin], absent: Iterable[bytes]
+    ) -> None:
         free = replace(result, epsilon=0.0, delta=0.0, replayed=True)
-        self._result, self._origins = with_origins(free, origins.values()), origins
+        self._result = with_origins(free, origins.values())
+        self._entries: dict[bytes, int | None] = {key: o.entry for key, o in origins.items()}
+        self._entries |= dict.fromkeys(absent)
 
     @staticmethod
     def suits(result: Result) -> bool:
@@ -25,7 +30,7 @@ class Kept:
         return not nested and len(result.rows) * len(result.columns) <= _MOST_CELLS
 
     def is_current(self, ledger: Ledger) -> bool:
-        return ledger.entries_of([*self._origins]) == [o.entry for o in self._origins.values()]
+        return ledger.entries_of([*self._entries]) == [*self._entries.values()]
 
     def replayed(self) -> Result:
         return with_origins(self._result, ())

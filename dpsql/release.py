@@ -169,6 +169,11 @@ class Ticket:
     def __exit__(self, *_: object) -> None:
         self._turn.close()
 
+    @property
+    def unreleased(self) -> list[bytes]:
+        """Return the keys of the measurements that were asked for, but read from other releases."""
+        return [key for key in self._keys.values() if key not in self.origins]
+
     def replay(self, measurement: Measurement) -> Release | None:
         """Return the measurement's release if it has had one, which is free."""
         if measurement not in self._keys:

@@ -279,7 +279,7 @@ class Session:
         with opened.curator.reserve(
             planned.cost, planned.cells, sql=planned.sql, analyst=self.analyst, fresh=fresh
         ) as ticket:
-            outer = planned.settled(supplier := Reusing(ticket))
+            outer = planned.settled(supplier := Reusing(ticket, planned.cost.nominal_epsilon))
             rows, intervals, said = outer.answer(supplier, opened.sandbox)
         result = Result(
             columns=[*planned.outer.header.names],
@@ -294,7 +294,7 @@ class Session:
         if ticket.entry:
             keep_notes(opened.curator.ledger, ticket.entry, result.notes)
         if planned.lasting and ticket.origins and Kept.suits(result):
-            opened.answers.put(question, Kept(result, ticket.origins))
+            opened.answers.put(question, Kept(result, ticket.origins, ticket.unreleased))
         return with_origins(result, (o for o in ticket.origins.values() if o.entry != ticket.entry))
 
     def _apply(self, setting: Setting) -> Result:

@@ -37,6 +37,14 @@ SPELLINGS = {
         "select C.SEGMENT s, mean(c.age) a from customer c group by s /* again */",
         "WITH c(s, x) AS (SELECT segment, age FROM customer) SELECT s, avg(x) a FROM c GROUP BY 1",
     ],
+    "order of keys that are chosen, and of joins under a chosen cap": [
+        "SELECT page, town, count(*) n FROM visits JOIN customer ON customer_id = id GROUP BY 1, 2",
+        "SELECT town, page, count(*) n FROM customer JOIN visits ON id = customer_id GROUP BY 1, 2",
+    ],
+    "FILTER": [
+        "SELECT count(*) FILTER (age > 30 AND member) AS n FROM customer",
+        "SELECT count_if(member AND 30 < age) AS n FROM customer",
+    ],
     "order of keys and aggregates": [
         "SELECT tier, member, sum(age) s, avg(score) a, median(age) m FROM customer GROUP BY 1, 2",
         "SELECT median(age) m, avg(score) a, sum(age) s, member, tier FROM customer GROUP BY ALL",
@@ -427,3 +435,24 @@ def test_identical_queries_from_processes_are_charged_once(database, tmp_path):
         asked = database, tmp_path / "l", manager.Barrier(2)
         futures = [pool.submit(ask_together, *asked) for _ in range(2)]
         assert_charged_once(database, tmp_path / "l", [each.result() for each in futures])
+
+
+def test_the_released_part_of_a_select_is_not_paid_for_again(session):
+    session.query("SELECT median(age) FROM customer", epsilon=0.5)
+    assert session.query("SELECT median(age), count(*) FROM customer", epsilon=1).epsilon == 0.5
+    assert session.query("SELECT count(*) FROM customer", epsilon=1).replayed
+
+
+def test_a_reused_answer_tells_the_threshold_that_it_passed(session):
+    sql = "SELECT town, count(*) FROM customer GROUP BY 1"
+    first, again = session.query(sql, epsilon=1), session.query(sql, epsilon=0.01)
+    assert again.replayed
+    assert again.notes[0] == first.notes[0]
+
+
+def test_a_remembered_slice_gives_way_to_an_answer_of_its_own(session):
+    session.query("SELECT tier, count(*) FROM customer GROUP BY 1", epsilon=0.01)
+    sql = "SELECT count(*) FROM customer WHERE tier = {}"
+    assert session.query(sql.format(1), epsilon=0.01).origins[0][0] == 1
+    session.query(sql.format("1.0"), epsilon=0.01, fresh=True)
+    assert session.query(sql.format(1), epsilon=0.01).origins[0][0] == 2

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from sqlglot import exp
 
+from dpsql.dialects.duckdb import sql
 from dpsql.errors import QueryRefused
 from dpsql.frontend.aggregates import Aggregate, released_form
 from dpsql.frontend.block import Block
@@ -78,7 +79,9 @@ class Aggregation:
         all_rows = rows.row_count is not None and isinstance(rows.relation, Scan)
         known_rows = all_rows and not keys
         parts, outputs = [], tuple[Output, ...]()
-        for at, served in layout:
+        for written, served in layout:
+            # In one order however they were written, so that the query is replayed.
+            at = tuple(sorted(written, key=lambda i: sql(keys[i].expr))) if written[1:] else written
             measures = Measures(context, rows, *_among(keys, joint, at))
             selection, found, outputs = measures.plan(self._aggregates, bool(unlisted), known_rows)
             free = known_rows and all(aggregate.argument is None for aggregate in self._aggregates)

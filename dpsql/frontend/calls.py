@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from dpsql.frontend.canonical import canonical_condition
 from dpsql.frontend.scalars import Scalars
 from dpsql.plan import types
 from dpsql.plan.expr import NULL, TRUE, Constant, Expr
@@ -43,7 +44,11 @@ class Written:
             value = TRUE
         if self.name in ("sum", "avg") and value.type.kind in ("boolean", "null"):
             value = cast(value, types.INTEGERS["INTEGER"])
-        return call("case", call("and", *conditions), value, NULL) if conditions else value
+        return (
+            call("case", canonical_condition(call("and", *conditions)), value, NULL)
+            if conditions
+            else value
+        )
 
 
 def written(node: exp.Expr) -> Written:

@@ -8,32 +8,18 @@ from dpsql.dialects.duckdb import sql
 from dpsql.frontend.rows import all_of
 from dpsql.plan.expr import Call, Constant, Expr, conjuncts, number
 from dpsql.plan.functions import call
-from dpsql.plan.measurement import Domain, Measurement
-from dpsql.plan.relations import Filter, Match, Relation, Sample
-from dpsql.postprocess.outputs import Part, Released
+from dpsql.plan.measurement import Measurement
+from dpsql.plan.relations import Filter, Match, Relation
+from dpsql.postprocess.outputs import Released
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "<>": "<>"}
 
 
 def canonical(table: Released) -> Released:
-    return replace(table, parts=tuple(map(_part, table.parts)))
-
-
-def _part(part: Part) -> Part:
-    steps = [step for step in (part.selection, *(m.measurement for m in part.measures)) if step]
-    order = list(range(len(part.keys)))
-    # A sample is chosen by a hash of its keys in their order.
-    if order[1:] and not any(isinstance(step.source, Sample) for step in steps):
-        order.sort(key=lambda i: sql(steps[-1].keys[i].expr))
-
     def respelled(measurement: Measurement) -> Measurement:
-        keys, joint = measurement.keys, measurement.joint
-        if measurement in steps and order != sorted(order):
-            keys = tuple(keys[i] for i in order)
-            joint = tuple(Domain(tuple(map(order.index, d.keys)), d.rows) for d in joint)
-        return replace(measurement, source=_relation(measurement.source), keys=keys, joint=joint)
+        return replace(measurement, source=_relation(measurement.source))
 
-    return replace(part.map(respelled), keys=tuple(part.keys[i] for i in order))
+    return replace(table, parts=tuple(part.map(respelled) for part in table.parts))
 
 
 def _relation(relation: Relation) -> Relation:
@@ -43,18 +29,18 @@ def _relation(relation: Relation) -> Relation:
         if isinstance(value := getattr(relation, field.name), Relation)
     }
     if isinstance(relation, Filter | Match):
-        changes["condition"] = all_of(_sorted(conjuncts(_condition(relation.condition))))
+        changes["condition"] = all_of(_sorted(conjuncts(canonical_condition(relation.condition))))
     return replace(relation, **changes) if changes else relation
 
 
-def _condition(expr: Expr) -> Expr:
+def canonical_condition(expr: Expr) -> Expr:
     if not isinstance(expr, Call):
         return expr
     name, args = expr.name, expr.args
     if name == "not":
-        return call(name, _condition(args[0]))
+        return call(name, canonical_condition(args[0]))
     if name in ("and", "or"):
-        each = [_condition(arg) for arg in args]
+        each = [canonical_condition(arg) for arg in args]
         flat = _sorted(
             [a for e in each for a in (e.args if isinstance(e, Call) and e.name == name else [e])]
         )

@@ -64,11 +64,15 @@ def connect(context: Context, sources: Sequence[Source], conditions: list[Expr])
         return (1, matches(context, rows, source.rows, condition)) if tied else (2, 0)
 
     waiting = [replace(s, rows=restricted(s.rows, take(s.rows))) for s in sources]
-    waiting.sort(key=lambda source: not source.rows.private)
+    # By name as well, so that the order in which tables are written does not prevent a replay.
+    waiting.sort(key=lambda s: (not s.rows.private, [c.name for c in s.rows.relation.columns[:1]]))
     rows = waiting.pop(0).rows
     while waiting:
         best = min(range(len(waiting)), key=lambda i: preference(waiting[i]) if waiting[1:] else 0)
         source = waiting.pop(best)
+        if source.rows.private:  # a refusal names the private table that was written last so far
+            joined = [s for s in sources if all(s.node is not w.node for w in waiting)]
+            source = replace(source, node=[s for s in joined if s.rows.private][-1].node)
         rows = join(context, rows, source, take(rows, source.rows), "inner")
     return rows
 

@@ -21,9 +21,9 @@ from dpsql.frontend.statement import TOO_DEEP, Statement, parse
 from dpsql.frontend.surroundings import CHANGES, READS_CLOCK, Surroundings, fill_in
 from dpsql.plan.measurement import Measurement
 from dpsql.postprocess.outer import Outer, prepare
-from dpsql.postprocess.outputs import Output, Part, Released
+from dpsql.postprocess.outputs import Released
 from dpsql.postprocess.reuse import NotReleased, Reusing
-from dpsql.postprocess.stages import Supplier, measure
+from dpsql.postprocess.stages import Supplier, each_measure, measure
 from dpsql.privacy.cost import Cost
 from dpsql.release import Curator, Release
 from dpsql.sandbox import Rejected, Rows, Sandbox
@@ -42,15 +42,11 @@ class Plan:
 
     def settled(self, supplier: Reusing) -> Outer:
         """Return the outer query, once whatever it is planned on has been released."""
-        parts: dict[Part, list[Output]] = {}
-        for table in self.independent:
-            for part in table.parts:
-                parts.setdefault(part, []).extend(table.outputs)
         # What has been released is found first, so that the charge leaves it out.
-        supplier.measuring = False
-        for part, outputs in parts.items() if len(parts) > 1 or self.independent[1:] else ():
+        supplier.measuring, measures = False, list(each_measure(self.independent))
+        for part, outputs, index in measures if measures[1:] or self.independent[1:] else ():
             with suppress(NotReleased):
-                measure(part, outputs, supplier)
+                measure(part, outputs, supplier, index)
         supplier.measuring = True
         with _refusing():
             return self.again(supplier) if self.again else self.outer

@@ -16,9 +16,9 @@ from dpsql.ledger.partition import Partition
 from dpsql.ledger.spending import Spending
 from dpsql.plan.measurement import Measurement
 from dpsql.postprocess.outer import Outer
-from dpsql.postprocess.outputs import Output, Part, Released
+from dpsql.postprocess.outputs import Released
 from dpsql.postprocess.reuse import NotReleased, Reusing
-from dpsql.postprocess.stages import Supplier, measure
+from dpsql.postprocess.stages import Supplier, each_measure, measure
 from dpsql.privacy.cost import Cost
 from dpsql.privacy.zcdp import epsilon_for
 from dpsql.release import Release, Ticket
@@ -108,13 +108,13 @@ class _Rehearsal(Ticket):
         self._free, self.entry = {}, 0
         # What is planned on a released result is left out, and so is paid for: two such
         # measurements could look alike on imagined results alone.
-        supplier, parts = Reusing(self), _parts(plan.independent)
+        supplier = Reusing(self, plan.cost.nominal_epsilon)
         for supplier.measuring in (False, True):
-            for part, outputs in parts.items():
+            for part, outputs, index in each_measure(plan.independent):
                 # The same goes for a roll-up of imagined groups, or under an imagined cap.
                 self._derives = not (part.selection or any(m.sizes for m in part.measures))
                 with suppress(NotReleased):
-                    measure(part, outputs, supplier)
+                    measure(part, outputs, supplier, index)
         due = plan.cost - sum(self._free.values(), Cost())
         return due if self.entry or _joins_back(plan) else Cost()
 
@@ -144,14 +144,6 @@ class _Rehearsal(Ticket):
         if key in self._made and not self.entry:
             self._free[measurement] = measurement.cost
         return self._made.get(key)
-
-
-def _parts(tables: Iterable[Released]) -> dict[Part, list[Output]]:
-    parts: dict[Part, list[Output]] = {}
-    for table in tables:
-        for part in table.parts:
-            parts.setdefault(part, []).extend(table.outputs)
-    return parts
 
 
 def _joins_back(plan: Planned) -> bool:

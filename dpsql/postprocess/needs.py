@@ -21,7 +21,7 @@ from dpsql.postprocess.forecast import (
 )
 from dpsql.postprocess.outer import Outer
 from dpsql.postprocess.outputs import QUANTILES, Output, Part, Released
-from dpsql.postprocess.report import threshold
+from dpsql.postprocess.stages import threshold
 from dpsql.schema.model import MAX_QUERY_EPSILON, MIN_QUERY_EPSILON
 from dpsql.syntax import to_sql
 

@@ -9,11 +9,12 @@ from dpsql.plan.measurement import Domain, Measurement
 from dpsql.postprocess.forecast import forecast, known_rows
 from dpsql.postprocess.outer import Outer
 from dpsql.postprocess.outputs import Output, Part, Released
+from dpsql.postprocess.stages import threshold
 from dpsql.privacy.cost import Cost
 from dpsql.syntax import to_sql
 
 
-def notes(tables: Sequence[Released], thresholds: bool = True) -> list[str]:
+def notes(tables: Sequence[Released]) -> list[str]:
     found = []
     for table in tables:
         for part in table.parts:
@@ -22,14 +23,6 @@ def notes(tables: Sequence[Released], thresholds: bool = True) -> list[str]:
             elif not part.measurements:
                 found.append(
                     "The number of rows is declared in the schema, so it is exact and free."
-                )
-            elif part.thresholded and not thresholds:
-                found.append("Rare groups are withheld.")
-            elif part.thresholded:
-                what = "count of people" if part.selection else "count"
-                found.append(
-                    f"Rare groups are withheld: a group is shown only if its noisy {what} is at "
-                    f"least {math.ceil(threshold(part.thresholded)):,}."
                 )
         if any(output.function in ("min", "max") for output in table.outputs):
             found.append(
@@ -65,6 +58,7 @@ def explanation(
                 known = known_rows(table, first)
                 found = (forecast(o, steps, known, rows) for o in _served(table, parts[0], first))
                 listed += [aggregate for aggregate in found if aggregate not in listed]
+            said += ["Rare groups are withheld."] * bool(parts[0].thresholded)
             if any(measure.sizes for measure in parts[0].measures):
                 said.append(
                     "No max_rows is declared, so a cap is chosen privately when the query runs. "
@@ -75,7 +69,7 @@ def explanation(
         delta=float(cost.delta),
         measurements=list(forecasts.values()),
         outer_sql=to_sql(outer.tree),
-        notes=[*notes(outer.released, thresholds=False), *said[:1]],
+        notes=[*notes(outer.released), *dict.fromkeys(said)],
     )
 
 
@@ -85,8 +79,3 @@ def _served(table: Released, part: Part, step: Measurement) -> list[Output]:
 
 def _without_groups(measurement: Measurement) -> Measurement:
     return replace(measurement, joint=(Domain(tuple(range(len(measurement.keys))), ()),))
-
-
-def threshold(measurement: Measurement) -> float:
-    """Return the noisy count that a group needs to be shown."""
-    return measurement.mechanism.threshold / measurement.mechanism.one_row

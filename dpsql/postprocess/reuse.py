@@ -24,7 +24,7 @@ from dpsql.plan.relations import Filter, Frozen, Join, Relation
 from dpsql.postprocess.forecast import expected_margin
 from dpsql.postprocess.groups import groups_of
 from dpsql.postprocess.outputs import QUANTILES, Output
-from dpsql.postprocess.stages import Reading, Supplier
+from dpsql.postprocess.stages import Reading, Supplier, threshold
 from dpsql.privacy.cells import Cells, Kind
 from dpsql.release import Release, Ticket
 
@@ -55,7 +55,7 @@ class _Description(msgspec.Struct, array_like=True):
     keys: list[str]
     domains: tuple[Domain, ...] | None
     public: bool  # whether the domains are, rather than being the groups that passed a threshold
-    epsilon: float
+    epsilon: float  # of the query that paid for it
     delta: float
     threshold: float  # in rows
     margin: float
@@ -71,8 +71,9 @@ class NotReleased(Exception):
 
 
 class Reusing(Supplier):
-    def __init__(self, ticket: Ticket) -> None:
-        self._ticket = ticket
+    def __init__(self, ticket: Ticket, epsilon: float) -> None:
+        """`epsilon` is that of the whole query."""
+        self._ticket, self._epsilon = ticket, epsilon
         self._derivations: dict[Measurement, Reading | None] = {}  # each is decided once
         self._chosen: set[Domain] = set()  # the groups that passed each threshold
         self.measuring = True  # otherwise, what would have to be paid for raises NotReleased
@@ -102,7 +103,9 @@ class Reusing(Supplier):
             self._derivations[measurement] = next(filter(None, derived), None)
         if (reading := self._derivations.get(measurement)) and reading.outputs.keys() >= {*outputs}:
             return reading
-        about = _describe(measurement, outputs, conditions, self._is_public(measurement))
+        about = _describe(
+            measurement, outputs, conditions, self._is_public(measurement), self._epsilon
+        )
         return Reading.of(
             measurement, self.release(measurement, family * bool(about), about), outputs
         )
@@ -141,9 +144,7 @@ class Reusing(Supplier):
             return None
         most = 1 if same else merged[listed].max(initial=1)
         cost, asked = wanted.cost, {(each.function, each.argument) for each in earlier.served}
-        paid = (
-            same and earlier.epsilon >= cost.nominal_epsilon and earlier.delta >= float(cost.delta)
-        )
+        paid = same and earlier.epsilon >= self._epsilon and earlier.delta >= float(cost.delta)
         for output, found in served.items():
             if paid and (output.function, output.argument) in asked:
                 continue
@@ -151,14 +152,22 @@ class Reusing(Supplier):
             now = expected_margin(wanted.statistics, output, wanted.mechanism.margin)
             if (
                 then > now * (1 + 1e-6)
-                or earlier.threshold > _threshold(wanted)
+                or earlier.threshold > threshold(wanted)
                 or _bin_width(statistics, found) > _bin_width(wanted.statistics, output)
             ):
                 return None
         if (release := self._ticket.reuse(key, instead_of=wanted)) is None:
             return None
         if targets is None:
-            return Reading(wanted, statistics, release.cells, earlier.margin, release.keys, served)
+            return Reading(
+                wanted,
+                statistics,
+                release.cells,
+                earlier.margin,
+                release.keys,
+                served,
+                earlier.threshold,
+            )
         cells = np.zeros((groups + 1, release.cells.shape[1]))
         np.add.at(cells, targets, release.cells)
         return Reading(
@@ -170,11 +179,6 @@ def _is_additive(wanted: Measurement, outputs: Sequence[Output], slices: list[Ex
     # Rows outside a slice use up a person's cap in a histogram, and would not in a new answer.
     same_weights = not wanted.weighted or wanted.source.ownership.is_single(columns(*slices))
     return same_weights and all(output.function != "count distinct" for output in outputs)
-
-
-def _threshold(measurement: Measurement) -> float:
-    mechanism = measurement.mechanism
-    return mechanism.threshold / mechanism.one_row if measurement.domains is None else 0
 
 
 def _bin_width(statistics: Sequence[Statistic], output: Output) -> float:
@@ -256,7 +260,11 @@ def _serving(output: Output, earlier: _Description) -> Output | None:
 
 
 def _describe(
-    measurement: Measurement, outputs: Sequence[Output], conditions: dict[str, Expr], public: bool
+    measurement: Measurement,
+    outputs: Sequence[Output],
+    conditions: dict[str, Expr],
+    public: bool,
+    epsilon: float,
 ) -> bytes:
     if sum(measurement.shape or ()) > _MOST_LISTED:
         return b""
@@ -266,9 +274,9 @@ def _describe(
             [sql(key.expr) for key in measurement.keys],
             measurement.domains,
             public,
-            measurement.cost.nominal_epsilon,
+            epsilon,
             float(measurement.cost.delta),
-            _threshold(measurement),
+            threshold(measurement),
             measurement.mechanism.margin,
             [_layout(statistic) for statistic in measurement.statistics],
             [_Served(o.function, o.argument, o.statistic, o.offset, o.unit) for o in outputs],

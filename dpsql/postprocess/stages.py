@@ -1,7 +1,7 @@
 """Run a part's measurements in order. The later ones take their groups and cap from the earlier."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from dpsql.plan.measurement import Domain, KeyValue, Measurement, Statistic
 from dpsql.plan.relations import Sample
 from dpsql.postprocess.caps import choose_cap
 from dpsql.postprocess.estimates import Floats
-from dpsql.postprocess.outputs import Output, Part
+from dpsql.postprocess.outputs import Output, Part, Released
 from dpsql.privacy.cells import Kind
 from dpsql.release import Release
 
@@ -29,12 +29,19 @@ class Reading:
     margin: Floats | float  # of each group's cells
     keys: list[list[KeyValue]]  # of the groups that passed a threshold
     outputs: Mapping[Output, Output]  # how to read each aggregate from `statistics`
+    threshold: float = 0
 
     @staticmethod
     def of(measurement: Measurement, release: Release, outputs: Sequence[Output]) -> "Reading":
         own, margin = {output: output for output in outputs}, measurement.mechanism.margin
         return Reading(
-            measurement, measurement.statistics, release.cells, margin, release.keys, own
+            measurement,
+            measurement.statistics,
+            release.cells,
+            margin,
+            release.keys,
+            own,
+            threshold(measurement),
         )
 
 
@@ -52,11 +59,13 @@ class Supplier:
 
 
 def measure(
-    part: Part, outputs: Sequence[Output], supplier: Supplier
+    part: Part, outputs: Sequence[Output], supplier: Supplier, only: int | None = None
 ) -> tuple[list[Reading], list[str]]:
     """Return a reading for each measure, or else of the selection alone, and notes on them."""
     readings, notes = [], []
     for index, each in enumerate(part.measures):
+        if only not in (None, index):
+            continue
         measurement = each.measurement
         if part.selection:
             chosen = tuple(zip(*supplier.release(part.selection).keys, strict=True))
@@ -73,7 +82,29 @@ def measure(
         readings.append(supplier.read(_coarsened(measurement), own))
     if part.selection and not part.measures:
         readings.append(Reading.of(part.selection, supplier.release(part.selection), ()))
+    if part.thresholded:
+        least = threshold(part.selection) if part.selection else readings[0].threshold
+        notes.append(
+            "Rare groups are withheld: a group is shown only if its noisy "
+            f"{'count of people' if part.selection else 'count'} is at least {math.ceil(least):,}."
+        )
     return readings, notes
+
+
+def each_measure(tables: Iterable[Released]) -> Iterator[tuple[Part, list[Output], int]]:
+    """Yield each measure once, with all that the tables read from its part."""
+    parts: dict[Part, list[Output]] = {}
+    for table in tables:
+        for part in table.parts:
+            parts.setdefault(part, []).extend(table.outputs)
+    for part, outputs in parts.items():
+        yield from ((part, outputs, index) for index in range(len(part.measures) or 1))
+
+
+def threshold(measurement: Measurement) -> float:
+    """Return the noisy count that a group needs to be shown; 0 where the groups are public."""
+    mechanism = measurement.mechanism
+    return mechanism.threshold / mechanism.one_row if measurement.domains is None else 0
 
 
 def _with_cap(measurement: Measurement, cap: int) -> Measurement:
