@@ -47,6 +47,8 @@ def open_file(path: Path, terms: format.Terms) -> sqlite3.Connection:
         raise format.Damage("it is cut short")
     db = _connect(f"{path.as_uri()}?mode=rw")
     db.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
+    # A short log is soon overwritten in place, which syncs without the file system's journal.
+    db.execute("PRAGMA wal_autocheckpoint = 100")
     return db
 
 

@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+import msgspec
+
 from dpsql.ledger.records import Entry
 from dpsql.ledger.spending import read_cost, write_cost
 from dpsql.privacy.cost import Cost
@@ -177,12 +179,7 @@ def get(db: sqlite3.Connection, table: str, clause: str, *parameters: object) ->
 
 
 def checksum(*values: object) -> int:
-    crc = 0
-    for value in values:
-        data = value if isinstance(value, bytes) else str(value).encode()
-        crc = zlib.crc32(f"{type(value).__name__} {len(data)} ".encode(), crc)
-        crc = zlib.crc32(data, crc)
-    return crc
+    return zlib.crc32(msgspec.msgpack.encode(values))
 
 
 def storable(text: str) -> str:
