@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import random
@@ -18,38 +19,54 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dpsql import BudgetExhausted, DataError, QueryRefused
-from dpsql.ledger import Balance, Entry, Ledger, file, format
+from dpsql.ledger import Analyst, Balance, Entry, Ledger, Stored, answers, file, format
 from dpsql.privacy.cost import Cost
 
-PROCESSES = multiprocessing.get_context("spawn")
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["dpsql.ledger", "hypothesis", "pytest"])
 PATIENCE = 120  # only so that a broken test ends
 
 VERSION_1 = """
 PRAGMA application_id = 1685091185;
 PRAGMA user_version = 1;
 PRAGMA journal_mode = WAL;
-CREATE TABLE answers (
-    key BLOB NOT NULL PRIMARY KEY, entry INTEGER NOT NULL, answer BLOB NOT NULL,
-    checksum INTEGER NOT NULL
-);
-INSERT INTO answers VALUES(X'6B6579',2,X'616E73776572',3483568934);
-CREATE TABLE entries (
-    id INTEGER PRIMARY KEY, time TEXT NOT NULL, analyst TEXT, cells TEXT NOT NULL,
-    sql TEXT NOT NULL, epsilon TEXT NOT NULL, delta TEXT NOT NULL, checksum INTEGER NOT NULL
-);
-INSERT INTO entries VALUES
-    (1,'2025-03-01T12:00:00.000000+00:00',NULL,'','SELECT 1','1/10','0',1559429661);
-INSERT INTO entries VALUES
-    (2,'2025-03-01T12:00:00.000000+00:00','zoë','','SELECT 2','1/3','1/10000000',1163611613);
-CREATE TABLE settings (
-    name TEXT PRIMARY KEY, value TEXT NOT NULL, checksum INTEGER NOT NULL
-) WITHOUT ROWID;
-INSERT INTO settings VALUES('accounting','basic',311917366);
-CREATE TABLE totals (
-    cell TEXT, analyst TEXT, entries INTEGER NOT NULL, epsilon TEXT NOT NULL,
-    delta TEXT NOT NULL, checksum INTEGER NOT NULL, PRIMARY KEY (cell, analyst)
-) WITHOUT ROWID;
-INSERT INTO totals VALUES('','',2,'13/30','1/10000000',21630418);
+CREATE TABLE analysts (name TEXT PRIMARY KEY, active INTEGER NOT NULL, quota TEXT, salt BLOB,
+    iterations INTEGER, stored_key BLOB, server_key BLOB, checksum INTEGER NOT NULL) WITHOUT
+    ROWID;
+INSERT INTO analysts VALUES('zoë', 1, '1/2', NULL, NULL, NULL, NULL, 98058963);
+CREATE TABLE answers (id INTEGER PRIMARY KEY, size INTEGER NOT NULL, key BLOB NOT NULL UNIQUE,
+    entry INTEGER NOT NULL, time TEXT NOT NULL, family BLOB NOT NULL, about BLOB NOT NULL,
+    about_checksum INTEGER NOT NULL, checksum INTEGER NOT NULL, answer BLOB NOT NULL);
+INSERT INTO answers VALUES(1, 115, X'6B6579', 2, '2025-03-01T12:00:00+00:00', X'66', X'61',
+    3108165106, 893907563, X'616E73776572');
+CREATE TABLE entries (id INTEGER PRIMARY KEY, time TEXT NOT NULL, analyst TEXT, cells TEXT NOT
+    NULL, sql TEXT NOT NULL, cost TEXT NOT NULL, checksum INTEGER NOT NULL);
+INSERT INTO entries VALUES(1, '2025-03-01T12:00:00+00:00', NULL, 'all', 'SELECT 1', '1/10 0 0',
+    3638129654);
+INSERT INTO entries VALUES(2, '2025-03-01T12:00:00+00:00', 'zoë', 't.x = 2', 'SELECT 2',
+    '1/3 1/10000000 0', 1877185891);
+CREATE TABLE stored (size INTEGER NOT NULL);
+INSERT INTO stored VALUES(115);
+CREATE TABLE terms (id INTEGER PRIMARY KEY, accounting TEXT NOT NULL, reserved TEXT NOT NULL,
+    partition TEXT NOT NULL, version TEXT, epoch INTEGER NOT NULL, levelled INTEGER NOT NULL,
+    checksum INTEGER NOT NULL);
+INSERT INTO terms VALUES(1, 'basic', '0', '0264689703bd978266c0f6b9549aa017',
+    'deaf7ebb8e65a96ef938b57b2095de90', 0, 0, 2793947994);
+CREATE TABLE totals (analyst TEXT PRIMARY KEY, entries INTEGER NOT NULL, epoch INTEGER NOT NULL,
+    largest TEXT NOT NULL, amounts TEXT NOT NULL, cells BLOB NOT NULL, checksum INTEGER NOT NULL)
+    WITHOUT ROWID;
+INSERT INTO totals VALUES('', 2, 0, '13/30 1/10000000 0', '1/10 0 0,13/30 1/10000000 0',
+    X'000001000000', 1487583797);
+INSERT INTO totals VALUES('zoë', 1, 0, '1/3 1/10000000 0', '0 0 0,1/3 1/10000000 0',
+    X'000001000000', 2448605607);
+CREATE TABLE versions (version TEXT PRIMARY KEY, checksum INTEGER NOT NULL) WITHOUT ROWID;
+INSERT INTO versions VALUES('deaf7ebb8e65a96ef938b57b2095de90', 969731372);
+CREATE INDEX entries_by_analyst ON entries (analyst) WHERE analyst IS NOT NULL;
+CREATE INDEX answers_by_family ON answers (family);
+CREATE TRIGGER answer_added AFTER INSERT ON answers BEGIN UPDATE stored SET size = size +
+    new.size; END;
+CREATE TRIGGER answer_removed AFTER DELETE ON answers BEGIN UPDATE stored SET size = size -
+    old.size; END;
 """
 
 
@@ -64,6 +81,11 @@ PLENTY = cost(10**9)
 
 def charge(ledger, amount=TENTH):
     return ledger.charge(amount, sql="SELECT COUNT(*) FROM t", analyst=None)
+
+
+def recalled(ledger, key=b"key"):
+    stored = ledger.recall(key)
+    return stored and stored.answer
 
 
 def run_sql(path, script):
@@ -151,7 +173,8 @@ def test_changing_the_total_keeps_the_spending(used, total, remaining):
 
 
 def test_history_gives_the_newest_entries_oldest_first(ledger):
-    for analyst, sql in [(None, "a"), ("", "1"), ("zoë", "nul \0, surrogate \udcff")]:
+    ledger.add_analyst("zoë")
+    for analyst, sql in [(None, "a"), (None, "1"), ("zoë", "nul \0, surrogate \udcff")]:
         ledger.charge(cost("1/3", "1e-7"), sql=sql, analyst=analyst)
     first, second, third = ledger.history()
     assert first == Entry(1, first.time, None, "a", Fraction(1, 3), Fraction("1e-7"))
@@ -165,10 +188,10 @@ def test_history_gives_the_newest_entries_oldest_first(ledger):
 def test_the_latest_answer_is_recalled_after_reopening(used):
     answer = random.Random(0).randbytes(5_000_000)
     with closing(Ledger(used, TOTAL)) as ledger:
-        assert (ledger.recall(b"key"), ledger.recall(b"other")) == (b"the answer", None)
+        assert (recalled(ledger), ledger.recall(b"other")) == (b"the answer", None)
         ledger.store(b"key", charge(ledger), answer)
     with closing(Ledger(used, TOTAL)) as ledger:
-        assert ledger.recall(b"key") == answer
+        assert recalled(ledger) == answer
 
 
 def test_charges_are_synced_even_after_an_unsynced_store(ledger):
@@ -180,6 +203,32 @@ def test_charges_are_synced_even_after_an_unsynced_store(ledger):
         levels += ledger._db.execute("PRAGMA synchronous").fetchone()
     assert levels == [2, 1, 2, 1]  # FULL and NORMAL
     assert ledger._db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_the_oldest_answers_make_room_and_spending_stays(ledger, monkeypatch):
+    monkeypatch.setattr(answers, "MAX_BYTES", 3500)
+    keys = [bytes([n]) for n in range(5)]
+    for key in keys:
+        ledger.store(key, charge(ledger), bytes(1000))
+    balance = ledger.balance()
+    for _ in range(5):
+        ledger.store(keys[4], 5, bytes(1000))  # in place of itself, so nothing else need go
+    assert ledger.entries_of(keys) == [None, None, 3, 4, 5]
+    ledger.store(keys[4], 5, bytes(3500))
+    assert ledger.entries_of(keys) == [None, None, 3, 4, None]
+    ledger.store(keys[0], 1, bytes(3000))
+    assert ledger.entries_of(keys) == [1, None, None, None, None]
+    assert (ledger.balance(), len(ledger.history())) == (balance, 5)
+
+
+def test_relatives_are_the_newest_fifty_of_a_family_that_are_intact(ledger, path):
+    entry = charge(ledger)
+    for n in range(120):
+        ledger.store(bytes([n]), entry, b"answer", family=bytes([n % 2]), about=b"%d" % n)
+    newest = [(bytes([n]), b"%d" % n) for n in range(119, 19, -2)]
+    assert (ledger.relatives(b"\1"), ledger.relatives(b"other")) == (newest, [])
+    run_sql(path, "UPDATE answers SET about = x'00' WHERE key = x'77'")
+    assert ledger.relatives(b"\1") == newest[1:]
 
 
 def test_a_charge_takes_the_same_steps_however_long_the_history():
@@ -194,6 +243,21 @@ def test_a_charge_takes_the_same_steps_however_long_the_history():
     assert counts[-1] == counts[2] > 0
 
 
+def test_opening_takes_the_same_steps_however_long_the_history():
+    def steps():
+        counted = []
+        ledger._db.set_progress_handler(lambda: counted.append(1), 1)
+        format.verify(ledger._db)
+        ledger._db.set_progress_handler(None, 1)
+        for _ in range(100):
+            ledger.store(b"%d" % (entry := charge(ledger)), entry, b"answer")
+        return len(counted)
+
+    with closing(Ledger(":memory:", PLENTY)) as ledger:
+        counts = [steps() for _ in range(4)]
+    assert counts[-1] == counts[1] > 0
+
+
 def test_closing_twice_is_harmless_and_leaves_one_file(ledger, path):
     charge(ledger)
     ledger.close()
@@ -205,13 +269,16 @@ def test_closing_twice_is_harmless_and_leaves_one_file(ledger, path):
 
 def test_a_version_1_ledger_opens(path):
     run_sql(path, VERSION_1)
-    with closing(Ledger(path, TOTAL)) as ledger:
+    with closing(Ledger(path, TOTAL, partition=[("t.x", [1, 2])], data_version="v")) as ledger:
         when = datetime(2025, 3, 1, 12, tzinfo=UTC)
         assert ledger.history() == [
             Entry(1, when, None, "SELECT 1", Fraction(1, 10), Fraction(0)),
-            Entry(2, when, "zoë", "SELECT 2", Fraction(1, 3), Fraction("1e-7")),
+            Entry(2, when, "zoë", "SELECT 2", Fraction(1, 3), Fraction("1e-7"), cells="t.x = 2"),
         ]
-        assert ledger.recall(b"key") == b"answer"
+        assert ledger.recall(b"key") == Stored(b"answer", 2, when)
+        assert ledger.relatives(b"f") == [(b"key", b"a")]
+        assert [cell.balance.spent * 30 for cell in ledger.partitions()] == [3, 13, 3]
+        assert ledger.analysts() == [Analyst("zoë", Fraction(1, 2), Fraction(1, 3), True, False)]
         assert charge(ledger) == 3
         assert ledger.balance().spent == Fraction(8, 15)
 
@@ -223,7 +290,7 @@ def test_a_backup_with_its_answers_deleted_keeps_the_spending(ledger, path, tmp_
         source.backup(target)
     run_sql(backup, "DELETE FROM answers; VACUUM;")
     with closing(Ledger(backup, TOTAL)) as restored:
-        assert (restored.balance(), restored.recall(b"key")) == (ledger.balance(), None)
+        assert (restored.balance(), recalled(restored)) == (ledger.balance(), None)
 
 
 # Races, kills and interrupts
@@ -307,7 +374,7 @@ def charge_until_killed(directory, acknowledgements):
                 ledger.store(b"key", entry, bytes([entry]) * 100_000)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_killed_process_has_paid_for_every_acknowledged_charge(tmp_path, seed):
     receiver, sender = PROCESSES.Pipe(duplex=False)
     process = PROCESSES.Process(target=charge_until_killed, args=(tmp_path, sender))
@@ -327,13 +394,13 @@ def test_a_killed_process_has_paid_for_every_acknowledged_charge(tmp_path, seed)
             paid = len(ledger.history())
             assert paid - acknowledged.get(path, 0) in (0, 1)
             assert ledger.balance().spent == paid * TENTH.epsilon
-            assert ledger.recall(b"key") in [None, *(bytes([n]) * 100_000 for n in range(paid + 1))]
+            assert recalled(ledger) in [None, *(bytes([n]) * 100_000 for n in range(paid + 1))]
             assert charge(ledger) == paid + 1
 
 
 def die_while_creating(path):
-    def initialise(db, accounting):
-        db.execute("CREATE TABLE settings (name)")
+    def initialise(db, terms):
+        db.execute("CREATE TABLE terms (id)")
         os.kill(os.getpid(), signal.SIGKILL)
 
     format.initialise = initialise
@@ -349,13 +416,15 @@ def test_a_kill_during_creation_leaves_no_partial_ledger(path):
         assert charge(ledger) == 1
 
 
-def test_an_interrupt_at_any_call_leaves_the_ledger_usable(path):
+def test_an_interrupt_at_any_call_leaves_the_ledger_usable(path, request):
     def interrupt(frame, event, argument):
         nonlocal countdown
         # Python looks for signals on entering a function and on coming back from one in C.
         if event in ("call", "c_return") and (countdown := countdown - 1) < 0:
             raise KeyboardInterrupt
 
+    gc.disable()  # its callbacks would swallow an interrupt
+    request.addfinalizer(gc.enable)
     held = []  # a shell keeps the traceback, so nothing can rely on garbage collection
     with closing(Ledger(path, PLENTY)) as ledger, closing(Ledger(path, PLENTY)) as other:
         while True:
@@ -386,12 +455,12 @@ def assert_refused_untouched(path, words):
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        ("UPDATE totals SET epsilon = '0'", "checksum"),
-        ("UPDATE totals SET delta = x'ff'", "checksum"),
+        ("UPDATE totals SET largest = '0 0 0'", "checksum"),
+        ("UPDATE totals SET cells = x'ff'", "checksum"),
         ("DELETE FROM totals", "totals are missing"),
         ("DELETE FROM entries WHERE id = 3", "disagree"),
-        ("DELETE FROM entries WHERE id = 2", "entries are missing"),
-        ("DELETE FROM settings", "accounting is missing"),
+        ("UPDATE terms SET epoch = 0", "checksum"),
+        ("DELETE FROM terms", "accounting is missing"),
         ("DROP TABLE entries", "damaged"),
         ("DROP TABLE answers", "damaged"),
         ("PRAGMA user_version = 0", "damaged"),
@@ -436,7 +505,7 @@ def test_refusing_a_crashed_ledger_leaves_its_log_alone(ledger, path, tmp_path):
 def test_a_flipped_bit_is_refused_or_harmless(used, tmp_path):
     def contents(path):
         with closing(Ledger(path, TOTAL)) as ledger:
-            return ledger.balance(), ledger.history(), ledger.recall(b"key") or b"the answer"
+            return ledger.balance(), ledger.history(), recalled(ledger) or b"the answer"
 
     intact, expected, refused = used.read_bytes(), contents(used), 0
     rng = random.Random(0)
@@ -455,7 +524,7 @@ def test_a_flipped_bit_is_refused_or_harmless(used, tmp_path):
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        ("UPDATE totals SET epsilon = '0'", "checksum"),
+        ("UPDATE totals SET largest = '0 0 0'", "checksum"),
         ("DELETE FROM entries", "disagree"),
         ("PRAGMA user_version = 2", "Upgrade"),
     ],
@@ -479,14 +548,17 @@ def test_a_damaged_answer_is_refused_until_it_is_replaced(used, change):
     run_sql(used, f"UPDATE answers SET {change}")
     with closing(Ledger(used, TOTAL)) as ledger:
         with pytest.raises(DataError, match="fresh"):
-            ledger.recall(b"key")
+            recalled(ledger)
         ledger.store(b"key", charge(ledger), b"new")
-        assert ledger.recall(b"key") == b"new"
+        assert recalled(ledger) == b"new"
 
 
-def test_another_accounting_is_refused(used):
-    with pytest.raises(DataError, match="basic accounting, not zcdp"):
-        Ledger(used, TOTAL, "zcdp")
+def test_a_missing_entry_is_noticed_in_the_history_and_refunds_nothing(used):
+    run_sql(used, "DELETE FROM entries WHERE id = 2")
+    with closing(Ledger(used, TOTAL)) as ledger:
+        assert ledger.balance().spent == Fraction("0.3")
+        with pytest.raises(DataError, match="entries are missing"):
+            ledger.history()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dpsql import SchemaError
-from dpsql.schema import Budget, Column, Link, load_schema
+from dpsql.schema import Budget, Column, Link, load_schema, partition_values
 from dpsql.schema.document import MAX_BYTES, MAX_DEPTH, MAX_NODES
 
 ROOT = Path(__file__).parent.parent
@@ -79,6 +79,46 @@ def test_people_links_and_the_keys_that_they_imply(load):
     keys = [(t.name, c.name) for t in tables for c in t.columns.values() if c.unique]
     assert keys == [("customer", "id"), ("orders", "id"), ("country", "name")]
     assert schema.budget.partition_by == ("customer.segment",)
+
+
+def test_zcdp_accounting(load):
+    schema = load(schema_with(budget="{epsilon: 1, delta: 1e-6, accounting: zCDP}"))
+    assert schema.budget.accounting == "zcdp"
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("{type: boolean}", (False, True)),
+        ("{type: text, values: [b, A]}", ("b", "A")),
+        ("{type: integer, values: [7, -1]}", (7, -1)),
+        ("{type: integer, lower: 1, upper: 9999}", tuple(range(1, 10_000))),
+    ],
+)
+def test_a_partition_lists_its_values(load, column, values):
+    text = schema_with(budget="{epsilon: 1, partition_by: [T.x]}", columns=f"X: {column}")
+    assert partition_values(load(text)) == [("t.x", values)]
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [
+        ("{type: float, values: [0.5]}", "float"),
+        ("{type: decimal, lower: 0, upper: 1}", "no public values"),
+        ("{type: integer, lower: 1, upper: 3333}", "10,000 cells"),
+        ("{type: integer, lower: 0, upper: 1e30}", "10,000 cells"),
+    ],
+)
+def test_an_unfit_partition_is_pointed_at(refusal, column, words):
+    columns = f"x: {column}\n      y: {{type: boolean}}"
+    error = refusal(schema_with(budget="{epsilon: 1, partition_by: [t.y, t.x]}", columns=columns))
+    assert underlined(error.place) == "t.x"
+    assert words in error.message
+
+
+def test_a_public_table_cannot_partition_people(refusal):
+    text = schema_with("{type: boolean}", "{epsilon: 1, partition_by: [t.x]}")
+    assert "public table" in refusal(text.replace("privacy_unit: row", "public: true")).message
 
 
 def test_anchors_and_merge_keys(load):
@@ -208,7 +248,7 @@ def test_a_wrong_column_is_pointed_at(refusal, column, culprit, words):
         ("{epsilon: 1e15, query_epsilon: 2e9}", "2e9", "between"),
         ("{epsilon: 1, query_epsilon: 2}", "2", "whole budget"),
         ("{epsilon: 1, query_delta: 1e-9}", "1e-9", "raise delta"),
-        ("{epsilon: 1, accounting: zcdp}", "zcdp", "only basic"),
+        ("{epsilon: 1, accounting: zcdp}", "zcdp", "needs a delta"),
         ("{epsilon: 1, accounting: rdp}", "rdp", "basic"),
         ("{epsilon: 1, partition_by: [x]}", "x", "table.column"),
         ("{epsilon: 1, partition_by: [t.x]}", "t.x", "no public values"),

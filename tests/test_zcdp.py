@@ -1,99 +1,52 @@
-"""Whole queries under `accounting: zcdp`: what they cost, and that their answers hold."""
-
+import math
 from fractions import Fraction
 
 import pytest
-from market import Asking, ample, market
-from support import assert_matches_duckdb, build, recorded
-from test_accuracy import assert_covered
+from scipy.stats import norm
 
-import dpsql
+from dpsql.privacy.zcdp import epsilon_for, rho_for
 
-QUERIES = [
-    "SELECT segment, count(*), sum(score), avg(age), var_pop(age) FROM customer WHERE tier < 3 "
-    "AND segment <> 'secret' GROUP BY 1",
-    "SELECT town, count(*), avg(score) FROM customer GROUP BY 1",
-    "SELECT channel, count(*), sum(total) FROM orders GROUP BY ROLLUP (1)",
-    "SELECT member, median(age), quantile_disc(age, 0.9), count(*) FROM customer GROUP BY 1",
-    "SELECT status, count(DISTINCT customer_id), count(DISTINCT total) FROM orders GROUP BY 1",
-    "SELECT id // 2, count(*) FROM customer GROUP BY 1",
-    "SELECT page, count(*) FROM visits GROUP BY 1",
-    "SELECT count(*) FROM customer WHERE age > (SELECT avg(age) + 0.5 FROM customer)",
-]
+DELTAS = [Fraction("1e-38"), Fraction("5e-7"), Fraction("0.01")]
 
 
-@pytest.fixture(scope="module")
-def database(tmp_path_factory):
-    return market(tmp_path_factory.mktemp("market"), ample("accounting: zcdp"))
+@pytest.mark.parametrize("delta", DELTAS, ids=float)
+@pytest.mark.parametrize("rho", ["1/1024", "1/32", "1/2", "8", "512"])
+def test_the_conversion_agrees_with_opendp(rho, delta):
+    dp = pytest.importorskip("opendp.prelude")
+    dp.enable_features("contrib")
+    scale = 1 / math.sqrt(2 * Fraction(rho))
+    gaussian = dp.m.make_gaussian(dp.atom_domain(T=int), dp.absolute_distance(T=int), scale)
+    theirs = dp.c.make_zCDP_to_approxDP(gaussian).map(1).epsilon(float(delta))
+    assert float(epsilon_for(Fraction(rho), delta)) == pytest.approx(theirs, rel=1e-6)
 
 
-@pytest.mark.parametrize("sql", QUERIES)
-def test_answers_at_a_huge_epsilon_are_duckdbs(database, sql):
-    # ρ grows as ε², so no budget holds the ε that the comparison usually asks for.
-    with database.connect() as session:
-        assert_matches_duckdb(Asking(session, [10**7]), database, sql)
+def gaussian_delta(rho, epsilon):
+    """Return the exact δ of the Gaussian mechanism that is ρ-zCDP (Balle and Wang 2018)."""
+    mu = math.sqrt(2 * rho)
+    return norm.cdf(mu / 2 - epsilon / mu) - math.exp(epsilon) * norm.cdf(-mu / 2 - epsilon / mu)
 
 
-@pytest.mark.parametrize("sql", QUERIES)
-def test_all_of_a_querys_measurements_share_one_rho(database, sql):
-    with database.connect() as session:
-        result, ran = recorded(session, sql, epsilon=2)
-        budget = session.budget()
-    assert result.epsilon == 2
-    assert sum(each.cost.rho for each in ran) == budget.rho_spent == 2
-    assert sum(each.cost.delta for each in ran) == budget.delta_spent
-    assert (budget.delta_spent > 0) == any(each.domains is None for each in ran)
-    assert not any(each.cost.epsilon for each in ran)
+@pytest.mark.parametrize("delta", DELTAS, ids=float)
+@pytest.mark.parametrize("epsilon", [0.1, 1, 10])
+def test_gaussian_noise_meets_the_guarantee_and_would_not_at_thrice_the_rho(epsilon, delta):
+    rho = rho_for(Fraction(epsilon), delta)
+    assert gaussian_delta(rho, epsilon) <= delta < gaussian_delta(3 * rho, epsilon)
 
 
-def counts_answered(folder, accounting: str) -> int:
-    database = market(folder, f"{{epsilon: 1, delta: 1.0e-6, accounting: {accounting}}}")
-    with database.connect() as session:
-        with pytest.raises(dpsql.BudgetExhausted):  # noqa: PT012
-            for i in range(1000):
-                session.query(f"SELECT count(*) FROM customer WHERE id > {i}", epsilon=0.02)
-        assert Fraction(99, 100) < session.budget().spent <= 1
-        return len(session.history())
+@pytest.mark.parametrize("delta", [*DELTAS, Fraction("0.499")], ids=float)
+@pytest.mark.parametrize("epsilon", ["1e-6", "1", "1e9", "1e15"])
+def test_the_conversions_invert_each_other_and_beat_the_classic_bound(epsilon, delta):
+    epsilon = Fraction(epsilon)
+    rho = rho_for(epsilon, delta)
+    assert abs(epsilon_for(rho, delta) / epsilon - 1) < 1e-12
+    assert epsilon < rho + Fraction(2 * math.sqrt(rho * -math.log(delta)))
 
 
-@pytest.mark.parametrize(("accounting", "counts"), [("basic", 50), ("zcdp", 114)])
-def test_a_budget_of_one_answers_over_twice_as_many_counts(tmp_path, accounting, counts):
-    assert counts_answered(tmp_path, accounting) == counts
+def test_nothing_converts_to_nothing():
+    assert rho_for(Fraction(0), DELTAS[1]) == epsilon_for(Fraction(0), DELTAS[1]) == 0
 
 
-def test_segments_share_rho_and_delta(tmp_path):
-    database = market(tmp_path, ample("accounting: zcdp, partition_by: [customer.tier]"))
-    with database.connect() as session:
-        for tier in range(4):
-            session.query(f"SELECT town, count(*) FROM customer WHERE tier = {tier} GROUP BY 1")
-        budget = session.budget()
-    assert (budget.rho_spent, budget.delta_spent) == (Fraction(1, 2), Fraction(1, 10**6))
-
-
-def test_thresholds_withhold_the_groups_of_one_person(database):
-    with database.connect() as session:
-        for sql, shown in [(QUERIES[1], {"Ely", "Rye", "Wells"}), (QUERIES[2], {"web", "shop"})]:
-            assert {row[0] for row in session.query(sql).rows} == {*shown, None}
-
-
-@pytest.fixture(scope="module")
-def trials(tmp_path_factory):
-    database = build(
-        tmp_path_factory.mktemp("trials"),
-        "CREATE TABLE t AS SELECT trial, i * i % 101 AS x, i % 7 / 2 - 1 AS y "
-        "FROM range(1000) a(trial), range(150) b(i)",
-        """t: {privacy_unit: row, columns: {trial: {type: integer, lower: 0, upper: 999},
-            x: {type: integer, lower: 0, upper: 100}, y: {type: float, lower: -1, upper: 2}}}""",
-        ample("accounting: zcdp"),
-    )
-    with database.connect() as session:
-        yield database, session
-
-
-@pytest.mark.parametrize("epsilon", [0.2, 2.2])
-@pytest.mark.parametrize(
-    ("aggregates", "times"),
-    [("count(*)", 8), ("sum(y)", 8), ("avg(x), var_pop(y), sum(x)", 8), ("median(x)", 1)],
-)
-def test_intervals_cover(trials, aggregates, times, epsilon):
-    assert_covered(*trials, f"SELECT {aggregates} FROM t GROUP BY trial", epsilon, times)
+@pytest.mark.parametrize("delta", [0, 1])
+def test_the_conversion_needs_a_delta(delta):
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        rho_for(Fraction(1), Fraction(delta))
