@@ -132,7 +132,8 @@ def _with_room(expr: Expr, to: Type, other: Expr) -> str:
 
 
 def _in_38_digits(value: str) -> str:
-    return f"CAST(TRY_CAST({value} AS DECIMAL(38,0)) AS HUGEINT)"
+    # A float is rounded to an integer first, since a decimal rounds its halves another way.
+    return f"CAST(TRY_CAST(TRY_CAST({value} AS HUGEINT) AS DECIMAL(38,0)) AS HUGEINT)"
 
 
 def _cast(expr: Call) -> str:
