@@ -60,11 +60,11 @@ def parse(sql: str, parameters: Parameters | None) -> Statement:
         tokens.pop()
     if not tokens:
         raise QueryRefused("The query is empty.", hint="Write a SELECT statement.")
-    _check_shape(sql, tokens)
+    check_shape(sql, tokens)
     try:
         (tree,) = Parser(dialect=DIALECT).parse(with_literals_enclosed(tokens), sql)
     except ParseError as error:
-        raise _syntax_error(sql, tokens, error) from None
+        raise syntax_error(sql, tokens, error) from None
     if not isinstance(tree, exp.Query | exp.Values):
         raise _not_a_select(sql, tokens[0])
     statement = Statement(sql, tree)
@@ -100,7 +100,7 @@ def tokenize(sql: str) -> list[Token]:
         ) from None
 
 
-def _check_shape(sql: str, tokens: list[Token]) -> None:
+def check_shape(sql: str, tokens: list[Token]) -> None:
     if tokens[0].token_type not in _STARTS:
         raise _not_a_select(sql, tokens[0])
     depth = 0
@@ -123,7 +123,7 @@ def _not_a_select(sql: str, first: Token) -> QueryRefused:
     )
 
 
-def _syntax_error(sql: str, tokens: list[Token], error: ParseError) -> QueryRefused:
+def syntax_error(sql: str, tokens: list[Token], error: ParseError) -> QueryRefused:
     found = error.errors[0] if error.errors else {}
     where = (found.get("line"), found.get("col"))
     token = next((t for t in tokens if (t.line, t.col) == where), tokens[-1])

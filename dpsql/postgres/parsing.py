@@ -8,7 +8,7 @@ from sqlglot.parsers.postgres import PostgresParser
 
 from dpsql.errors import QueryRefused
 from dpsql.frontend.precedence import with_literals_enclosed
-from dpsql.frontend.statement import Statement, _check_shape, _syntax_error, tokenize
+from dpsql.frontend.statement import Statement, check_shape, syntax_error, tokenize
 
 DIALECT = Postgres()
 DIALECT.INDEX_OFFSET = 0  # keeps the 1 in x[1] as it is written
@@ -59,10 +59,10 @@ def parse(sql: str) -> Statement:
         tokens.pop()
     if not tokens:
         raise QueryRefused("The query is empty.", hint="Write a SELECT statement.")
-    _check_shape(sql, tokens)
+    check_shape(sql, tokens)
     try:
         (tree,) = _Parser(dialect=DIALECT).parse(with_literals_enclosed(tokens), sql)
     except ParseError as error:
-        raise _syntax_error(sql, tokens, error) from None
+        raise syntax_error(sql, tokens, error) from None
     assert tree is not None
     return Statement(sql, tree)
