@@ -94,7 +94,7 @@ class Database:
 
     @property
     def replaced(self) -> bool:
-        """Return whether another file has been renamed into place."""
+        """Return whether the file has changed, or another has been renamed into its place."""
         # Opening again would start a ledger in memory afresh.
         if self.source.ledger == ":memory:" or not self.opened.close.alive:
             return False
@@ -114,12 +114,12 @@ def _named(header: Rows, names: Sequence[str | None] | None) -> Rows:
     return replace(header, names=[a or b for a, b in zip(names, header.names, strict=True)])
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _identity(path: Path) -> tuple[int, int, int] | None:
     try:
         stat = os.stat(path)
     except OSError:
         return None
-    return stat.st_dev, stat.st_ino
+    return stat.st_dev, stat.st_ino, stat.st_mtime_ns
 
 
 def _close(sandbox: Sandbox, curator: Curator) -> None:

@@ -37,8 +37,22 @@ class Question:
             raise QueryRefused(f"There is no dialect {dialect}.", hint="Use duckdb or postgres.")
         now = time.time() // now_step * now_step if READS_CLOCK.search(sql) else 0
         return Question(
-            sql, parameters, repr(parameters), cost, dialect, datetime.fromtimestamp(now, UTC)
+            sql.removeprefix("\ufeff"),
+            parameters,
+            repr(parameters),
+            cost,
+            dialect,
+            datetime.fromtimestamp(now, UTC),
         )
+
+
+def spelled(amount: object) -> str:
+    # Python will not write out an integer of thousands of digits.
+    return (
+        f"{Decimal(amount):.15g}"
+        if isinstance(amount, int) and abs(amount) > 10**15
+        else str(amount)
+    )
 
 
 @lru_cache(maxsize=256)

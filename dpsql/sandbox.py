@@ -93,6 +93,8 @@ class Sandbox:
                 yield cursor
         except duckdb.Error as error:
             raise Rejected(complaint(error)) from None
+        except OverflowError:
+            raise Rejected("A value is too large for Python to hold.") from None
 
     def describe(self, sql: str, locate: bool = False) -> Rows:
         """Return the names and types of a query's columns, without running it."""

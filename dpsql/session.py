@@ -21,7 +21,7 @@ from dpsql.postprocess.forecast import group_size
 from dpsql.postprocess.report import explanation, notes
 from dpsql.postprocess.reuse import Reusing
 from dpsql.privacy.cost import Cost
-from dpsql.question import Question, checked_cost
+from dpsql.question import Question, checked_cost, spelled
 from dpsql.release import Curator
 from dpsql.result import Result
 from dpsql.sandbox import Rows
@@ -53,10 +53,12 @@ def connect(
     identity and modification time in deciding what may be replayed. With `previews="empty"`, a
     request for rows gets none instead of a refusal. now() is rounded down to `now_step` seconds.
     """
-    if not isinstance(data, str | os.PathLike):
-        raise DataError(
-            f"The data is a {type(data).__name__}.", hint="Give the path of a DuckDB file."
-        )
+    for name, given in {"data": data, "schema": schema, "ledger": ledger}.items():
+        if not isinstance(given, str | os.PathLike) and (given is not None or name == "data"):
+            wanted = "a DuckDB file" if name == "data" else f"a {name} file"
+            raise DataError(
+                f"The {name} is a {type(given).__name__}.", hint=f"Give the path of {wanted}."
+            )
     if previews not in ("refuse", "empty") or not isinstance(now_step, int) or now_step < 1:
         raise DataError(
             "previews must be 'refuse' or 'empty', and now_step a whole number of seconds.",
@@ -72,6 +74,12 @@ def connect(
     declared = load_schema(path.with_suffix(".yaml") if schema is None else schema)
     book = os.path.expanduser(f"{path}.ledger" if ledger is None else ledger)
     book = book if book == ":memory:" else os.path.abspath(book)
+    target = f"{path.resolve()}.ledger"
+    if ledger is None and os.path.exists(target) and not os.path.exists(book):
+        raise DataError(
+            f"{path} is a link to a file that has a ledger already, and would start a second.",
+            hint=f"Name the ledger, as in --ledger {target}.",
+        )
     source = Source(
         path.absolute(), declared, book, data_version, memory_limit, previews == "empty", now_step
     )
@@ -226,7 +234,7 @@ class Session:
     def cost(self, epsilon: Amount | None = None, delta: Amount | None = None) -> Cost:
         """Check what a query may spend, and fill in this session's settings or the schema's."""
         given = {"epsilon": epsilon, "delta": delta}
-        texts = (self._settings.get(k) if v is None else str(v) for k, v in given.items())
+        texts = (self._settings.get(k) if v is None else spelled(v) for k, v in given.items())
         return checked_cost(self.schema.budget, *texts)
 
     def budget(self) -> Balance:

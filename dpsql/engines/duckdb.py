@@ -1,5 +1,6 @@
 """A DuckDB file, held read-only. No text of the analyst's reaches this connection."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -46,10 +47,12 @@ class DuckDBFile:
         except duckdb.Error as error:
             raise _unopened(path, error) from None
         self.version = before if before == _version(path) else None
+        self._file = open(path, "rb")  # noqa: SIM115 - held, to see whether the file changes
+        self._modified = os.fstat(self._file.fileno()).st_mtime_ns
         try:
             self.catalog = self._guarded(partial(_catalog, schema), _UNVERIFIED)
         except BaseException:
-            self._connection.close()
+            self.close()
             raise
         self._writer = Writer({key: view_sql(table) for key, table in schema.tables.items()})
         self.public = DuckDBPublic(self._connection, self._writer)
@@ -130,7 +133,12 @@ class DuckDBFile:
     def _guarded(self, work: Callable[[duckdb.DuckDBPyConnection], T], failure: str) -> T:
         """Read private rows. The engine's own errors can quote them, and so are dropped."""
         with suppress(duckdb.Error), self._connection.cursor() as cursor:
-            return work(cursor)
+            found = work(cursor)
+            # The lock on the file is lost once this process closes any other handle on it, and
+            # what was verified or counted would not hold of other rows.
+            if os.fstat(self._file.fileno()).st_mtime_ns != self._modified:
+                raise DataError("The database was changed while open.", hint="Connect again.")
+            return found
         raise DataError(
             failure,
             hint="The owner can check the file, its views, and the memory and disk space left.",
@@ -138,6 +146,7 @@ class DuckDBFile:
 
     def close(self) -> None:
         self._connection.close()
+        self._file.close()
 
 
 def _catalog(schema: Schema, cursor: duckdb.DuckDBPyConnection) -> Catalog:

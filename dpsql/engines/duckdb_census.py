@@ -118,7 +118,9 @@ class Census:
     def _tables(self, cursor: duckdb.DuckDBPyConnection) -> set[str]:
         if self._stored is None:
             listing = f"FROM duckdb_tables() WHERE database_name = '{DATABASE}'"
-            query = f"SELECT table_name {listing} AND schema_name = 'main'"
+            # A generated column may read the clock, and so makes its table a view.
+            stored = "schema_name = 'main' AND sql NOT LIKE '%GENERATED ALWAYS%'"
+            query = f"SELECT table_name {listing} AND {stored}"
             self._stored = {name.lower() for (name,) in cursor.execute(query).fetchall()}
         return self._stored
 

@@ -9,12 +9,13 @@ from dpsql.errors import QueryRefused
 from dpsql.frontend.aggregates import Aggregate, released_form
 from dpsql.frontend.block import Block
 from dpsql.frontend.constants import is_constant
-from dpsql.frontend.facts import point
+from dpsql.frontend.facts import Facts, point
 from dpsql.frontend.grouping import grouping_sets, key_type, parts_for
 from dpsql.frontend.joins import would_show_absence
 from dpsql.frontend.knowledge import facts_for, keys_for
 from dpsql.frontend.measures import Measures
 from dpsql.frontend.padding import on_padding
+from dpsql.frontend.ranges import range_of
 from dpsql.frontend.statement import Statement
 from dpsql.frontend.statistics import bounds
 from dpsql.frontend.within import is_personal
@@ -38,6 +39,7 @@ class Aggregation:
         self._compile_subquery, self._matched_on = compile_subquery, matched_on
         self._items = list(self._select.expressions)
         self._aggregates: dict[Aggregate, exp.Expr] = {}
+        self._notes: list[str] = []
         self._key_nodes: dict[Expr, exp.Expr] = {}
 
     def rewrite(self) -> list[exp.Expr]:
@@ -87,7 +89,9 @@ class Aggregation:
             free = known_rows and all(aggregate.argument is None for aggregate in self._aggregates)
             parts.append(Part(at, served, () if free else found, selection))
         key_types = tuple(map(key_type, self._key_nodes))
-        return Released(name, key_types, outputs, tuple(parts), rows.row_count, all_rows)
+        return Released(
+            name, key_types, outputs, tuple(parts), rows.row_count, all_rows, tuple(self._notes)
+        )
 
     def _item(self, item: exp.Expr) -> exp.Expr:
         rewritten = self._released_form(item.unalias())
@@ -176,7 +180,13 @@ class Aggregation:
         if aggregate not in self._aggregates and not aggregate.function.startswith("count"):
             facts = facts_for(self._context, rows, arguments)
             for argument in arguments:
-                bounds(argument, facts)
+                low, high = bounds(argument, facts)
+                declared = range_of(argument, Facts(facts.declared))
+                if low == high and low in declared and declared.low < declared.high:
+                    self._notes.append(
+                        f"Within its declared bounds, the filter leaves {to_sql(node)} only the "
+                        f"value {float(low):g}. Values beyond them are clipped to that."
+                    )
         padding = [on_padding(argument, rows.padded) for argument in arguments if rows.padded]
         zero = aggregate.function == "sum" and any(p and point(p) == 0 for p in padding)
         if rows.padded and NULL not in padding and not zero:

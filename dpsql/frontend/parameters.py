@@ -1,8 +1,9 @@
 """Parameters (?, $1 and $name), written into the SQL as literals."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 from sqlglot import TokenType
@@ -76,6 +77,10 @@ def literal(value: object) -> str:
             return f"TIMESTAMP {quote(naive.isoformat(' '))}"
         case date():
             return f"DATE {quote(value.isoformat())}"
+        case time() if value.tzinfo is None:
+            return f"TIME {quote(value.isoformat())}"
+        case UUID():
+            return quote(str(value))
         case timedelta():
             rest = value.seconds * 10**6 + value.microseconds
             return f"INTERVAL '{value.days} days {rest} microseconds'"

@@ -114,6 +114,7 @@ class Carrier:
                 prefix + low, prefix + high, independent and not repeats, raw and prefix + raw
             )
 
+        _guard_divisors(select, Margins(find, grouped=False))
         _write_ends(select, find)
         items = list(select.expressions)
         margins, columns = Margins(find, is_grouped(select)), []
@@ -180,6 +181,19 @@ class Carrier:
             outer.set(clause, union.args.pop(clause, None))
         outer.set("from_", exp.From(this=exp.Subquery(this=union)))
         return outer, columns
+
+
+def _guard_divisors(select: exp.Select, margins: Margins) -> None:
+    """Divide by a noisy 0 as by NULL. An empty group would give NaN, which sorts first."""
+    for node in list(own_nodes(select)):
+        if isinstance(node, exp.Div | exp.IntDiv | exp.Mod):
+            with suppress(NoInterval):
+                if not margins.ends(node.expression):
+                    continue
+            guarded = exp.Anonymous(
+                this="nullif", expressions=[node.expression, exp.Literal.number(0)]
+            )
+            node.set("expression", guarded)
 
 
 def _write_ends(select: exp.Select, find: Callable[[exp.Expr], Ends | None]) -> None:

@@ -1,6 +1,7 @@
 """The SQL above the noise. DuckDB runs it on the released tables, in the sandbox."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from dpsql.postprocess.outputs import GROUPING, Released, key_column, output_col
 from dpsql.postprocess.stages import Supplier
 from dpsql.postprocess.tables import Table, released_table
 from dpsql.sandbox import Rejected, Rows, Sandbox
-from dpsql.syntax import to_sql
+from dpsql.syntax import function_name, is_aggregate, to_sql
 
 Intervals = list[tuple[tuple[float, float] | None, ...]]
 
@@ -42,6 +43,12 @@ class Outer:
         notes = [note for table in tables for note in table.notes]
         if self.picked is not None:
             return *self._pick(tables[0], self.picked), notes
+        if any(p.keys and not p.thresholded for t in self.released for p in t.parts) and any(
+            is_aggregate(node) and function_name(node) != "sum" for node in self.tree.walk()
+        ):
+            notes.append(
+                "Aggregates over groups count every group that the schema allows, even empty."
+            )
         sandbox.fill(table.name for table in self.tree.find_all(exp.Table))
         try:
             found = run_on(self.sql, self.released, tables, sandbox)
@@ -49,7 +56,7 @@ class Outer:
             if not self.released:
                 raise QueryRefused(str(error), hint="Correct the SQL and ask again.") from None
             raise DataError(
-                f"The SQL above the noise failed: {error}",
+                f"The SQL above the noise failed: {_in_their_words(error)}",
                 hint="Correct it and ask again. The same aggregates are replayed at no cost.",
             ) from None
         width = len(self.header.names)
@@ -73,6 +80,12 @@ class Outer:
             *(intervals.get(name, repeat(None, len(rows))) for name in picked), strict=True
         )
         return Rows(self.header.names, self.header.types, rows), list(beside)
+
+
+def _in_their_words(error: Rejected) -> str:
+    """Drop DuckDB's advice on its settings, and our names for the released columns."""
+    message = re.sub(r" Use TRY\(\.\.\.\).*", " Guard the divisor with NULLIF.", str(error))
+    return re.sub(r"_dp_(key|value)\d+(_raw)?", r"<\1>", message)
 
 
 def prepare(tree: exp.Expr, released: list[Released], header: Rows, sandbox: Sandbox) -> Outer:

@@ -96,3 +96,4 @@ class Released:
     parts: tuple[Part, ...]
     most_rows: int | None  # the table's declared row count
     all_rows: bool  # whether no filter leaves any of those rows out
+    notes: tuple[str, ...] = ()

@@ -15,8 +15,9 @@ from dpsql.syntax import to_sql
 
 
 def notes(tables: Sequence[Released]) -> list[str]:
-    found = []
+    found: list[str] = []
     for table in tables:
+        found += table.notes
         for part in table.parts:
             if part.listed is not None:
                 found.append("Every value that the schema allows is listed, present or not.")

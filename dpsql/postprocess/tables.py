@@ -81,6 +81,11 @@ def _pieces(released: Released, part: Part, supplier: Supplier) -> Iterator[Tabl
         if not part.thresholded and groups.other.any():
             for each in readers:
                 shown |= each.occupied(groups.other)
+            if (shown & groups.other).any():
+                notes = [
+                    *notes,
+                    "A NULL key also stands for values that the schema does not allow.",
+                ]
             # Hidden groups count towards totals when together they plainly hold someone.
             noise = np.linalg.norm(readers[0].rows_margin[~shown])
             carried = bool(stands_clear(readers[0].rows[~shown].sum(), float(noise), 1))
