@@ -11,7 +11,7 @@ from dpsql.cli.options import database
 
 _COUNT, _SECONDS = click.IntRange(min=1), click.FloatRange(0, 1e9, min_open=True)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-LIMITS = {
+_LIMITS = {
     "--max-connections": (100, "Connections that are logged in."),
     "--max-failed-logins": (10, "In a minute, for one name from one address."),
     "--login-timeout": (10, "For logging in."),
@@ -26,7 +26,7 @@ LIMITS = {
 
 
 def _limits(command: Callable[..., None]) -> Callable[..., None]:
-    for name, (default, text) in reversed(LIMITS.items()):
+    for name, (default, text) in reversed(_LIMITS.items()):
         kind, metavar = (_SECONDS, "SECONDS") if name.endswith("timeout") else (_COUNT, "N")
         option = click.option(name, type=kind, metavar=metavar, default=default, help=text)
         command = option(command)

@@ -1,10 +1,14 @@
-"""One logged-in client. The event loop only moves bytes; all else is done in a worker thread."""
+"""One logged-in client.
+
+The event loop answers what is quick, such as a small replay, since the trip to a thread would take
+longer. Everything else goes to a worker.
+"""
 
 import asyncio
 from collections.abc import Iterator
 
 from dpsql.server.catalog import Catalog
-from dpsql.server.conversation import Conversation
+from dpsql.server.conversation import TO_WORKER, Conversation
 from dpsql.server.failures import Failure, shutting_down
 from dpsql.server.limits import Limits
 from dpsql.server.login import Login
@@ -33,12 +37,13 @@ class Connection:
         while not self._conversation.over:
             replies = self._conversation.answer(await self._receive())
             self._queries.cancelled = False  # a cancel that found nothing running is forgotten
-            more = True
+            chunk, more = self._pull(replies, bytearray(), on_loop=True)
             while more:
-                chunk, more = await self._work(replies)
-                self._wire.send(chunk)
-                async with asyncio.timeout(self._limits.idle_timeout):
-                    await self._wire.drain()
+                chunk, more = await self._work(replies, chunk)
+                if more:
+                    await self._wire.deliver(bytes(chunk), self._limits.idle_timeout)
+                    chunk.clear()
+            await self._wire.deliver(bytes(chunk), self._limits.idle_timeout)
 
     def cancel(self) -> None:
         self._queries.cancel()
@@ -61,8 +66,10 @@ class Connection:
         finally:
             self._waiting = None
 
-    async def _work(self, replies: Iterator[bytes]) -> tuple[bytes, bool]:
+    async def _work(self, replies: Iterator[bytes], chunk: bytearray) -> tuple[bytearray, bool]:
         loop = asyncio.get_running_loop()
+
+        timer: asyncio.TimerHandle
 
         def watch() -> None:
             nonlocal timer
@@ -71,17 +78,20 @@ class Connection:
 
         timer = loop.call_later(_WATCH_SECONDS, watch)
         try:
-            return await loop.run_in_executor(None, self._pull, replies)
+            return await loop.run_in_executor(None, self._pull, replies, chunk)
         finally:
             timer.cancel()
 
-    def _pull(self, replies: Iterator[bytes]) -> tuple[bytes, bool]:
-        """Return the next replies, and whether more may follow. A slow reader holds no thread."""
+    def _pull(
+        self, replies: Iterator[bytes], chunk: bytearray, on_loop: bool = False
+    ) -> tuple[bytearray, bool]:
+        """Add replies to `chunk`, and say whether more may follow."""
         if self._session.ledger.verifier(self._login.user) != self._login.verifier:
             raise Failure("28000", "The analyst was removed, or has a new password.")
-        chunk = bytearray()
+        self._queries.on_loop = on_loop
         for reply in replies:
-            chunk += reply
-            if len(chunk) >= _CHUNK_BYTES:
-                return bytes(chunk), True
-        return bytes(chunk), False
+            if reply is not TO_WORKER:
+                chunk += reply
+            if len(chunk) >= _CHUNK_BYTES or (on_loop and reply is TO_WORKER):
+                return chunk, True
+        return chunk, False

@@ -11,11 +11,14 @@ from dpsql.server.executor import Executor
 from dpsql.server.failures import Failure, as_failure, violation
 from dpsql.server.limits import Limits
 from dpsql.server.portals import Outcome, Portal, Row, Statement
-from dpsql.server.queries import Queries
+from dpsql.server.queries import NeedsWorker, Queries
 from dpsql.server.requests import Frame, spread
 from dpsql.server.transaction import IDLE
 from dpsql.server.types import TEXT, Column
 
+TO_WORKER = b"\0"  # in place of a reply: what follows is too slow for the event loop
+
+_QUICK_BYTES = 4096  # of messages or rows that the event loop handles itself
 _ROWS_BETWEEN_CHECKS = 1000
 _UNKNOWN = 705  # the OID that some drivers give for a type left open
 # Flush needs nothing, since no reply is held back. The rest are left over from a failed COPY FROM.
@@ -39,6 +42,8 @@ class Conversation:
 
     def answer(self, frames: Sequence[Frame]) -> Iterator[bytes]:
         """Yield the replies to messages. Work stops whenever the caller stops reading."""
+        if sum(100 + len(frame.body) for frame in frames) > _QUICK_BYTES:
+            yield TO_WORKER
         for frame, following in zip(frames, [*frames[1:], None], strict=True):
             if frame.kind == b"X":
                 self.over = True
@@ -53,7 +58,12 @@ class Conversation:
     def _attempt(self, frame: Frame, following: Frame | None) -> Iterator[bytes]:
         simple = frame.kind in b"QF"
         try:
-            yield from self._handle(requests.read(frame), following)
+            request = requests.read(frame)
+            try:
+                yield from self._handle(request, following)
+            except NeedsWorker:
+                yield TO_WORKER
+                yield from self._handle(request, following)
         except Exception as error:
             failure = as_failure(error, self._text)
             self.over, self._skipping = failure.fatal, not simple
@@ -83,7 +93,10 @@ class Conversation:
     def _query(self, sql: str) -> Iterator[bytes]:
         self._statements.drop("")
         self._portals.drop("")
-        for command in grammar.parse(sql) or [c.Nothing()]:
+        commands = grammar.parse(sql) or (c.Nothing(),)
+        if len(commands) > 1:  # if a later one were slow, the first could not be started again
+            yield TO_WORKER
+        for command in commands:
             self._text = sql
             outcome = self._executor.run(command, (), sql)
             yield self._notices()
@@ -110,6 +123,8 @@ class Conversation:
         statement = self._statements.get(request.statement)
         self._text = statement.text
         self._executor.admit(statement.command)
+        if statement.size > _QUICK_BYTES:
+            self._queries.require_worker()
         if len(request.values) != len(statement.oids):
             counts = f"{len(statement.oids)} parameters, and was given {len(request.values)}"
             raise violation(f"The prepared statement takes {counts}.")
@@ -168,6 +183,8 @@ class Conversation:
     def _rows(
         self, outcome: Outcome, columns: list[Column], formats: list[int], rows: Sequence[Row]
     ) -> Iterator[bytes]:
+        if outcome.size > _QUICK_BYTES:
+            yield TO_WORKER
         if copy := outcome.copy:
             yield replies.copy_out(len(columns))
             if copy.header:

@@ -26,6 +26,8 @@ NUMERIC_SIGNS = {"NaN": 0xC000, "Infinity": 0xD000, "-Infinity": 0xF000}
 NEGATIVE = 0x4000
 VECTORS = {"int2vector": "int2", "oidvector": "oid"}
 
+# DuckDB gives the infinite timestamps as Python's first and last.
+_INFINITE = {datetime.max: ("infinity", 2**63 - 1), datetime.min: ("-infinity", -(2**63))}
 _NEEDS_QUOTES = re.compile(r'[{},"\\\s]|\A(null)?\Z', re.IGNORECASE)
 
 
@@ -119,7 +121,7 @@ def _timestamp_text(value: date | str, zone: str = "") -> str:
     if isinstance(value, str):
         return _far_text(value)
     moment = _naive(value)
-    return "infinity" if moment == datetime.max else _clock_text(moment) + zone
+    return _INFINITE[moment][0] if moment in _INFINITE else _clock_text(moment) + zone
 
 
 def _far_text(value: str) -> str:
@@ -129,7 +131,7 @@ def _far_text(value: str) -> str:
 
 def _timestamp_binary(value: date) -> bytes:
     moment = _naive(value)
-    count = 2**63 - 1 if moment == datetime.max else (moment - EPOCH) // MICROSECOND
+    count = _INFINITE[moment][1] if moment in _INFINITE else (moment - EPOCH) // MICROSECOND
     return struct.pack("!q", count)
 
 

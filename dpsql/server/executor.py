@@ -160,13 +160,16 @@ class Executor:
         cursor = self.portals.get(command.name)
         if not isinstance(cursor.statement.command, c.Select):
             raise Failure("55000", "Only the portal of a query can be used as a cursor.")
-        binary = self.start(command.name).binary
+        whole = self.start(command.name)
         rows = cursor.fetch(command.direction, command.count)
         if command.move:
             return Outcome(f"MOVE {len(rows)}")
-        return Outcome("FETCH", cursor.columns, rows, counted=True, binary=binary)
+        return Outcome(
+            "FETCH", cursor.columns, rows, counted=True, size=whole.size, binary=whole.binary
+        )
 
     def _filled_in(self, command: c.Execute) -> c.Select:
+        self._queries.require_worker()
         statement, arguments = self.statements.get(command.name), command.arguments
         if not isinstance(statement.command, c.Select):
             raise Failure("0A000", "EXECUTE can only run a query.")

@@ -12,8 +12,10 @@ _MISTAKES = {
     "42703": r"no column|column .* not found|not have a column",
     "42883": r"no function|function .* does not exist",
     "42803": r"must appear in the GROUP BY",
-    "42704": r"no setting",
-    "22P02": r"could not convert",
+    "42704": r"takes dpsql\.epsilon",
+    "22012": r"divides by zero",
+    "22023": r"^[εδ] must be",
+    "22P02": r"could not convert|is not a valid",
     "53200": r"out of memory|failed to allocate|could not allocate",
 }
 
@@ -72,11 +74,17 @@ def _sqlstate(error: Error) -> str:
 
 
 def _position(place: str, text: str) -> int | None:
-    r"""Return where the carets of `point_at` fall in `text`, unless that was rewritten.
+    r"""Return where the carets of `point_at` fall in `text`, if that can be told.
 
     >>> _position("line 1: SELECT x\n               ^", "BEGIN; SELECT x")
     15
     """
-    shown = re.fullmatch(r"(line \d+: (?:\.\.\. )?)(.*)\n( *)\^+", place)
-    start = re.sub(r"\s", " ", text).find(shown[2]) if shown else -1
-    return start + len(shown[3]) - len(shown[1]) + 1 if shown and start >= 0 else None
+    if not (shown := re.fullmatch(r"(line \d+: (?:\.\.\. )?)(.*)\n( *)(\^+)", place)):
+        return None
+    offset = len(shown[3]) - len(shown[1])
+    if (start := re.sub(r"\s", " ", text).find(shown[2])) >= 0:
+        return start + offset + 1
+    # The excerpt is of the translated SQL, where a name that occurs once can still be traced.
+    name = re.match(r'"?(\w+)', shown[2][offset:])
+    found = list(re.finditer(rf"(?i)\b{name[1]}\b", text)) if name else []
+    return found[0].start() + 1 if len(found) == 1 else None

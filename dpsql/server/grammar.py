@@ -139,6 +139,9 @@ class _Words:
 
 
 def _command(words: _Words) -> c.Command:
+    # asyncpg's pool sends this with its RESET ALL. No lock can have been taken.
+    if words.left == 4 and words.accept("select pg_advisory_unlock_all ( )"):
+        return c.Nothing("SELECT 0")
     if not (rule := _RULES.get(words.peek().text.lower())):
         return words.select()
     command = rule(words, words.name())

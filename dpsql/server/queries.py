@@ -25,8 +25,12 @@ MAX_COLUMNS = 1664  # as in PostgreSQL
 _DIALECT = "postgres"
 
 
+class NeedsWorker(Exception):
+    """The work is too slow for the event loop. Nothing has changed, so it can be started again."""
+
+
 class Queries:
-    """`cancel` and `watch` are for the event loop, and the rest for one worker at a time."""
+    """Used by one thread at a time, except that the event loop may `cancel` and `watch`."""
 
     def __init__(
         self,
@@ -40,7 +44,7 @@ class Queries:
         self._session, self._catalog, self._limits = session, catalog, limits
         self._user, self._database = user, database
         self.settings = Settings(user, options, lambda sql: session.query(sql, dialect=_DIALECT))
-        self.cancelled = self.stopping = False
+        self.cancelled = self.stopping = self.on_loop = False
         self._deadline: float | None = None  # while a query runs
         self._in_catalog = Cancellation()
         self._lock = threading.Lock()
@@ -54,8 +58,9 @@ class Queries:
         if parameters:
             asked["parameters"] = repr(parameters)
         try:
-            with self._watched():
-                result = self._answer(sql, parameters)
+            result = self._answer(sql, parameters)
+        except NeedsWorker:
+            raise
         except Exception as error:
             failure = as_failure(error, text)
             log.record("error", **asked, sqlstate=failure.sqlstate)
@@ -90,15 +95,23 @@ class Queries:
                 self._session.cancel()
                 self._in_catalog.request()
 
+    def require_worker(self) -> None:
+        if self.on_loop:
+            raise NeedsWorker
+
     def check_cancelled(self) -> None:
         if self.cancelled:
             self.cancelled = False
             raise Failure("57014", "The query was cancelled.")
 
     def _answer(self, sql: str, parameters: list[object]) -> Result:
-        if self._catalog.handles(sql):
-            return self._from_catalog(self._catalog.query, sql, parameters)
-        return self._session.query(sql, parameters, dialect=_DIALECT)
+        quick = self.on_loop and not self.stopping
+        if quick and (kept := self._session.kept(sql, parameters, dialect=_DIALECT)):
+            return kept
+        with self._watched():
+            if self._catalog.handles(sql):
+                return self._from_catalog(self._catalog.query, sql, parameters)
+            return self._session.query(sql, parameters, dialect=_DIALECT)
 
     def _from_catalog(self, ask: Callable[..., Result], sql: str, values: list[object]) -> Result:
         settings, self._in_catalog = self.settings.state.current, Cancellation()
@@ -107,6 +120,7 @@ class Queries:
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
+        self.require_worker()
         if self.stopping:
             raise shutting_down()
         self.check_cancelled()

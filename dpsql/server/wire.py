@@ -35,8 +35,12 @@ class Wire:
         if not self._writer.is_closing():
             self._writer.write(data)
 
-    async def drain(self) -> None:
-        await self._writer.drain()
+    async def deliver(self, data: bytes, seconds: float) -> None:
+        """Send, and wait for a client that is behind, so that replies do not pile up here."""
+        self.send(data)
+        if self._writer.is_closing() or self._writer.transport.get_write_buffer_size():
+            async with asyncio.timeout(seconds):
+                await self._writer.drain()
 
     async def encrypt(self, context: ssl.SSLContext) -> None:
         await self._writer.start_tls(context)
