@@ -186,12 +186,12 @@ def test_new_file_is_served_without_a_restart(server, tmp_path):
         assert client.execute("SELECT 1").fetchone() == (1,)
 
 
-def test_text_of_an_unexpected_exception_goes_nowhere(caplog):
-    caplog.set_level("INFO")
+def test_text_of_an_unexpected_exception_goes_nowhere(capsys):
     failure = as_failure(KeyError("salary 123456"))
+    logged = capsys.readouterr().err
     assert failure.sqlstate == "XX000"
-    assert "KeyError" in caplog.text
-    assert "123456" not in caplog.text + repr(vars(failure))
+    assert "KeyError" in logged
+    assert "123456" not in logged + repr(vars(failure))
 
 
 def test_silent_clients_are_dropped_and_no_client_can_lengthen_a_query(tmp_path):

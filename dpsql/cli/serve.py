@@ -77,13 +77,11 @@ def serve(
       dpsql serve shop/shop.duckdb --port 5433
     """
     import asyncio
-    import logging
     import os
     import shlex
 
     from dpsql.server.limits import Limits
     from dpsql.server.listener import Server
-    from dpsql.server.log import LOGGER
     from dpsql.server.scram import load_secret
     from dpsql.server.tls import is_loopback, load_tls
 
@@ -94,8 +92,6 @@ def serve(
     if ledger == ":memory:":
         raise click.UsageError("The server needs a ledger file, which holds the analysts.")
     tls = load_tls(tls_cert, tls_key) if tls_cert and tls_key else None
-    LOGGER.addHandler(logging.StreamHandler())
-    LOGGER.setLevel(logging.INFO)
     with dpsql.connect(
         data, schema, ledger=ledger, previews=previews, now_step=now_step, memory_limit=memory_limit
     ) as session:

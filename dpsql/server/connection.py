@@ -18,7 +18,7 @@ from dpsql.server.wire import Wire
 from dpsql.session import Session
 
 _CHUNK_BYTES = 2**17
-_WATCH_SECONDS = 0.02
+_WATCH_SECONDS = 0.05
 
 
 class Connection:
@@ -36,6 +36,7 @@ class Connection:
         self._wire.send(self._conversation.ready())
         while not self._conversation.over:
             replies = self._conversation.answer(await self._receive())
+            self._check_login()
             self._queries.cancelled = False  # a cancel that found nothing running is forgotten
             chunk, more = self._pull(replies, bytearray(), on_loop=True)
             while more:
@@ -43,6 +44,7 @@ class Connection:
                 if more:
                     await self._wire.deliver(bytes(chunk), self._limits.idle_timeout)
                     chunk.clear()
+                    self._check_login()
             await self._wire.deliver(bytes(chunk), self._limits.idle_timeout)
 
     def cancel(self) -> None:
@@ -53,6 +55,10 @@ class Connection:
         self._queries.stopping = True
         if self._waiting and not self._waiting.expired():
             self._waiting.reschedule(0)
+
+    def _check_login(self) -> None:
+        if self._session.ledger.verifier(self._login.user) != self._login.verifier:
+            raise Failure("28000", "The analyst was removed, or has a new password.")
 
     async def _receive(self) -> list[Frame]:
         if self._queries.stopping:
@@ -86,8 +92,6 @@ class Connection:
         self, replies: Iterator[bytes], chunk: bytearray, on_loop: bool = False
     ) -> tuple[bytearray, bool]:
         """Add replies to `chunk`, and say whether more may follow."""
-        if self._session.ledger.verifier(self._login.user) != self._login.verifier:
-            raise Failure("28000", "The analyst was removed, or has a new password.")
         self._queries.on_loop = on_loop
         for reply in replies:
             if reply is not TO_WORKER:

@@ -1,19 +1,20 @@
 """The server's log: a line of JSON for each event, so that no client's text can forge a line."""
 
 import json
-import logging
+import sys
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-LOGGER = logging.getLogger("dpsql.server")
 MAX_TEXT = 10_000
 
 
 def record(event: str, **fields: str | float) -> None:
     time = datetime.now(UTC).isoformat(timespec="milliseconds")
     cut = {k: v[:MAX_TEXT] if isinstance(v, str) else v for k, v in fields.items()}
-    LOGGER.info(json.dumps({"time": time, "event": event, **cut}))
+    with suppress(OSError):  # a full disk must not lose an answer that was paid for
+        sys.stderr.write(json.dumps({"time": time, "event": event, **cut}) + "\n")
 
 
 def bug(error: BaseException) -> None:
