@@ -43,7 +43,8 @@ class Opened:
         self.sandbox = Sandbox(self.curator.catalog, self.curator.public, source.memory_limit)
         self.plans: Recent[Plan] = Recent()
         self.answers: Recent[Kept] = Recent()
-        self.close = weakref.finalize(self, _close, self.sandbox, self.curator)
+        # The ledger is left to close itself, since a caller may still hold it.
+        self.close_data = weakref.finalize(self, _close, self.sandbox, self.curator)
         self._empty_previews = source.empty_previews
         # Each table's columns and their types.
         self.tables = {
@@ -96,7 +97,7 @@ class Database:
     def replaced(self) -> bool:
         """Return whether the file has changed, or another has been renamed into its place."""
         # Opening again would start a ledger in memory afresh.
-        if self.source.ledger == ":memory:" or not self.opened.close.alive:
+        if self.source.ledger == ":memory:" or not self.opened.close_data.alive:
             return False
         return _identity(self.source.path) not in (None, self.opened.identity)
 
@@ -124,4 +125,4 @@ def _identity(path: Path) -> tuple[int, int, int] | None:
 
 def _close(sandbox: Sandbox, curator: Curator) -> None:
     sandbox.close()
-    curator.close()
+    curator.close_data()

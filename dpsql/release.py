@@ -139,9 +139,8 @@ class Curator:
             self, cost, cells, partial(self.ledger.charge, sql=sql, analyst=analyst), fresh
         )
 
-    def close(self) -> None:
+    def close_data(self) -> None:
         self._engine.close()
-        self.ledger.close()
 
 
 class Ticket:

@@ -252,7 +252,8 @@ class Session:
 
     def close(self) -> None:
         if not self._forked:
-            self._database.opened.close()
+            self._database.opened.close_data()
+            self.ledger.close()
 
     def __enter__(self) -> Self:
         return self

@@ -38,7 +38,8 @@ def observe(session: dpsql.Session, sql: str) -> tuple[object, list[Measurement]
         keys = [i for i, name in enumerate(result.columns) if name.startswith("k")]
         # Whether a NULL group is shown is decided by its noisy count.
         shown = repr([key for row in result.rows if None not in (key := [row[i] for i in keys])])
-    notes = [note for note in result.notes if "chosen privately" not in note]
+    from_noise = ("chosen privately", "No group was large", "A NULL key")
+    notes = [note for note in result.notes if not any(each in note for each in from_noise)]
     return (replace(described, notes=notes), shown, session.explain(sql), session.budget()), ran
 
 

@@ -94,7 +94,9 @@ def test_a_range_is_tight(bench, text, where, low, high):
     ],
 )
 def test_a_domain_has_no_more_than_one_empty_group(bench, key, where):
-    (measurement,) = measurements(bench.session, f"SELECT 1 FROM t WHERE {where} GROUP BY {key}")
+    (measurement,) = measurements(
+        bench.session, f"SELECT count(*) FROM t WHERE {where} GROUP BY {key}"
+    )
     (listed,) = measurement.keys
     spelled = key_sql(sql(listed.expr), listed.expr.type)
     found = {value for (value,) in bench.select(spelled, where)} - {None}

@@ -339,7 +339,7 @@ def test_an_answer_says_which_charge_it_was_read_from_and_when(session):
         ((number, time),) = found.origins
         assert number == entry.id == 2
         assert entry.time.replace(microsecond=0) <= time
-        assert found.notes == [f"Read from the answer of {time:%Y-%m-%d %H:%M:%S} UTC (charge 2)."]
+        assert found.notes[-1] == f"Read from the answer of {time:%F %T} UTC (charge 2)."
 
 
 def test_another_session_reuses_answers_after_the_budget_is_gone(tmp_path):

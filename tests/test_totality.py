@@ -55,11 +55,11 @@ def test_no_query_fails_on_a_table_whose_statistics_are_extreme(tmp_path, seed):
         test, key, x = (expression(rng, k, 1, HOSTILE_LEAVES) for k in ("bool", "time", "num"))
         query = f"SELECT var({x}) FROM t WHERE {test} AND {x} BETWEEN -5 AND 9.5 GROUP BY {key}"
         try:
-            (measurement,) = measurements(bench.session, query.replace("german", "words"))
-            spelled = bench.session._curator.sql(measurement)
+            planned = measurements(bench.session, query.replace("german", "words"))
+            spelled = [bench.session._curator.sql(measurement) for measurement in planned]
         except QueryRefused:
             continue
-        ran += len(bench.run(spelled)) <= 2
+        ran += sum(len(bench.run(each)) <= 2 for each in spelled)
     assert ran > 10
 
 

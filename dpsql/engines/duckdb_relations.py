@@ -137,12 +137,19 @@ class Writer:
         kept = [column for column in wanted if column != window.output]
         reduction, (unit, start, end) = window.reduction, window.frame
         order = [_ordering(term) for term in reduction.order]
-        if reduction.function in _BY_POSITION or unit == "ROWS":
+        # Peers share one frame, and so one value, which is picked among them in a fixed order.
+        among_peers = unit == "RANGE" and reduction.function in ("first_value", "last_value")
+        if not among_peers and (reduction.function in _BY_POSITION or unit == "ROWS"):
             order += map(_tie_breaker, _ties(window.input, [*kept, *reduction.expressions]))
         over = f"PARTITION BY {', '.join(map(sql, window.partition))}"
         over += f" ORDER BY {', '.join(order)}" if order else ""
         over += f" {unit} BETWEEN {_end(start, 'PRECEDING')} AND {_end(end, 'FOLLOWING')}"
-        value = f"{_aggregate(reduction, f' OVER ({over})')} AS {sql(window.output)}"
+        value = _aggregate(reduction, f" OVER ({over})")
+        if among_peers and reduction.argument:
+            picked = one_spelling(reduction.argument)
+            inner = ", ".join([*order, picked])
+            value = f"{reduction.function}({picked} ORDER BY {inner}) OVER ({over})"
+        value += f" AS {sql(window.output)}"
         source = self.source(window.input, [*kept, *window.expressions, *window.ownership.labels])
         return select([*map(sql, kept), value], source)
 
@@ -179,7 +186,7 @@ def _aggregate(reduction: Reduction, over: str = "") -> str:
         value = sql(argument)
         if not of.is_exact or of.limit >= 10**SUMMAND_DIGITS:
             scale = of.scale if of.is_exact else _FLOAT_SCALE
-            value = f"TRY_CAST({value} AS DECIMAL({max(SUMMAND_DIGITS, scale)},{scale}))"
+            value = f"TRY_CAST({value} AS DECIMAL({SUMMAND_DIGITS},{scale}))"
         total = f"TRY_CAST(sum({value}){over} AS {reduction.type.name})"
         return total if name == "sum" else f"({total} / count({value}){over})"
     if name == "count distinct":

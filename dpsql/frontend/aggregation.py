@@ -23,7 +23,7 @@ from dpsql.plan.expr import NULL, Expr
 from dpsql.plan.measurement import Domain, Key, public_domains
 from dpsql.plan.relations import Scan
 from dpsql.postprocess.outputs import GROUPING, Output, Part, Released, key_column, output_column
-from dpsql.syntax import function_name, is_aggregate, own_nodes, to_sql, verbatim
+from dpsql.syntax import function_name, is_aggregate, is_grouped, own_nodes, to_sql, verbatim
 
 
 class Aggregation:
@@ -61,6 +61,8 @@ class Aggregation:
         select.set("expressions", items)
         select.set("from_", exp.From(this=exp.Table(this=exp.to_identifier(name))))
         select.set("where", having and exp.Where(this=having.this))
+        if self._context.released[-1].outputs and not self._aggregates:
+            select.where(verbatim(f"{output_column(0)}_low > 0"), copy=False)
         for clause in ("joins", "having", "group"):
             select.set(clause, None)
         return [exp.column(key_column(i)) for i in matched]
@@ -80,13 +82,20 @@ class Aggregation:
             raise _needs_delta(context.statement, nodes[culprit])
         all_rows = rows.row_count is not None and isinstance(rows.relation, Scan)
         known_rows = all_rows and not keys
+        # Keys alone are listed from the schema, unless it matters to the query which are present.
+        is_listing = _is_listing(context.statement.tree, self._select)
+        counted = bool(unlisted) if self._aggregates else not (unlisted or is_listing)
         parts, outputs = [], tuple[Output, ...]()
         for written, served in layout:
             # In one order however they were written, so that the query is replayed.
             at = tuple(sorted(written, key=lambda i: sql(keys[i].expr))) if written[1:] else written
             measures = Measures(context, rows, *_among(keys, joint, at))
-            selection, found, outputs = measures.plan(self._aggregates, bool(unlisted), known_rows)
-            free = known_rows and all(aggregate.argument is None for aggregate in self._aggregates)
+            selection, found, outputs = measures.plan(self._aggregates, counted, known_rows)
+            free = (
+                known_rows
+                and bool(self._aggregates)
+                and all(aggregate.argument is None for aggregate in self._aggregates)
+            )
             parts.append(Part(at, served, () if free else found, selection))
         key_types = tuple(map(key_type, self._key_nodes))
         return Released(
@@ -198,6 +207,23 @@ class Aggregation:
             if zero
             else column
         )
+
+
+def _is_listing(query: exp.Expr, select: exp.Select) -> bool:
+    """Return whether a query only passes on the rows of `select`, as a drop-down does."""
+    while query is not select:
+        clauses = query.args
+        if (
+            isinstance(query, exp.Select)
+            and clauses.get("from_")
+            and not (is_grouped(query) or clauses.get("joins"))
+        ):
+            query = clauses["from_"].this
+        elif isinstance(query, exp.Subquery):
+            query = query.this
+        else:
+            return False
+    return True
 
 
 def _among(

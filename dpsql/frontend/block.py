@@ -7,7 +7,7 @@ from typing import Protocol
 
 from sqlglot import exp
 
-from dpsql.errors import QueryRefused, suggest
+from dpsql.errors import QueryRefused
 from dpsql.frontend import joins, within
 from dpsql.frontend.context import Context, Scope
 from dpsql.frontend.joins import Source
@@ -306,8 +306,7 @@ class Block:
             return self.outer.lower(node)
         raise QueryRefused(
             f"{to_sql(node)} cannot be read from these private rows.",
-            hint=suggest(node.name, (field.name for field in self.fields))
-            or "A subquery may read the query directly around it, in WHERE.",
+            hint="A subquery may read the query directly around it, in WHERE.",
         )
 
 

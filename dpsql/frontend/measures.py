@@ -9,7 +9,7 @@ from sqlglot import exp
 from dpsql.frontend import statistics
 from dpsql.frontend.aggregates import Aggregate
 from dpsql.frontend.context import Context
-from dpsql.frontend.knowledge import facts_for
+from dpsql.frontend.knowledge import facts_for, lister
 from dpsql.frontend.rows import Rows
 from dpsql.frontend.within import comparable
 from dpsql.plan.expr import NULL, Call, Column, Constant, Expr, number
@@ -63,7 +63,8 @@ class Measures:
         }
         selection = self._selection() if self._domains is None and not by_own_count else None
         if not batches and not selection:
-            return None, (self._people(),), ()
+            present = Output(exp.column("people"), "count", "BIGINT", never_negative=True)
+            return None, (self._people(),), (present,) * counted
         measures: list[Measure] = []
         outputs: dict[Aggregate, Output] = {}
         for (kind, argument), batch in sorted(batches.items(), key=lambda item: repr(item[0])):
@@ -168,7 +169,7 @@ class Measures:
         keyed, made, keys = self._keyed(
             Filter(relation, call("not", call("is null", value))), value
         )
-        cap, counted = ownership.cap, replace(counted, argument=made[-1])
+        cap, counted = self._most_distinct(value), replace(counted, argument=made[-1])
         measure = self._measure(Sample(keyed, made, cap or 1), keys, (counted,))
         assert keyed.ownership.person is not None
         return (
@@ -176,6 +177,14 @@ class Measures:
             if cap
             else replace(measure, sizes=self._sizes(Group(keyed, (keyed.ownership.person, *made))))
         )
+
+    def _most_distinct(self, value: Expr) -> int | None:
+        """Return a cap on one person's distinct values, which is less where few are public."""
+        cap, listed = self._rows.relation.ownership.cap, lister(self._context, self._rows, value)()
+        if listed is None or self._domains is None:
+            return cap
+        possible = (len(listed) + 1) * math.prod(len(domain.rows) + 1 for domain in self._domains)
+        return min(cap, possible) if cap else possible if possible <= _FEW_GROUPS else None
 
     def _owned_values(self, relation: Relation, value: Expr) -> Measure:
         """Count the distinct values of something that belongs to one person: as rows of groups."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from sqlglot import UnsupportedError
 
-from dpsql.errors import QueryRefused
+from dpsql.errors import DataError, QueryRefused
 from dpsql.frontend.binding import bind
 from dpsql.frontend.constants import Constants
 from dpsql.frontend.context import Context
@@ -48,8 +48,15 @@ class Plan:
             with suppress(NotReleased):
                 measure(part, outputs, supplier, index)
         supplier.measuring = True
-        with _refusing():
-            return self.again(supplier) if self.again else self.outer
+        try:
+            with _refusing():
+                return self.again(supplier) if self.again else self.outer
+        except QueryRefused as error:
+            raise DataError(
+                f"The query failed on the result that it joins back. {error.message}",
+                hint="Correct that part and ask again. What was paid for is replayed free.",
+                place=error.place,
+            ) from None
 
 
 class _Checking(Supplier):

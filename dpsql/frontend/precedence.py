@@ -48,6 +48,10 @@ def mend(node: exp.Expr) -> None:
         # It is `x NOT IN (…)`, which would be written back as `NOT x IN (…)`.
         node.replace(paren := exp.Paren())
         paren.set("this", node)
+    elif isinstance(node, exp.NEQ) and isinstance(every := node.expression, exp.All):
+        if isinstance(every.this, exp.Query):
+            among = exp.In(this=node.this, query=exp.Subquery(this=every.this.unnest()))
+            node.replace(exp.Paren(this=exp.Not(this=among)))
     elif isinstance(node, exp.Dot) and isinstance(call := node.expression, exp.Anonymous):
         # x.f(y) is f(x, y), unless x names a schema.
         first = node.this

@@ -44,7 +44,7 @@ def priced(table: Released, cost: Cost) -> Released:
     if thresholded and not cost.delta:
         raise QueryRefused(
             "The released result that this query reads has too many values to list as groups.",
-            hint="Filter that result further. What was measured is replayed at no cost.",
+            hint="Filter that result further.",
         )
     total = sum(weights.values())
     changed = {

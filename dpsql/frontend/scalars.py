@@ -30,6 +30,8 @@ _FUNCTIONS: dict[type[exp.Expr], tuple[str, ...]] = {
     exp.Not: ("not", "this"),
     exp.Neg: ("negate", "this"),
     exp.Abs: ("abs", "this"),
+    exp.DayOfWeek: ("dayofweek", "this"),
+    exp.DayOfWeekIso: ("isodow", "this"),
     exp.Mul: ("*", "this", "expression"),
     exp.Div: ("/", "this", "expression"),
     exp.IntDiv: ("//", "this", "expression"),
@@ -302,8 +304,8 @@ def _unsupported(node: exp.Expr) -> QueryRefused:
         )
     if node.find(exp.Query):
         return QueryRefused(
-            "A subquery cannot be used within an expression on private rows.",
-            hint="Run it as a query of its own, and pass its answer as a parameter.",
+            "This form of subquery cannot be used on private rows.",
+            hint="Use EXISTS, IN, or a comparison with a subquery's MIN or MAX.",
         )
     return QueryRefused(
         f"{to_sql(node)[:60]} is not allowed on private rows.",

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -56,6 +57,7 @@ class Ledger:
                 self._db = file.open_file(Path(self._name), view.terms)
                 self._identity = os.stat(self._name)
                 self._turns = turns.shared(f"{self._name}-turns")
+        weakref.finalize(self, self._db.close)
         try:
             epoch = self._transact(_READ, lambda db: Books(db, view).recorded.epoch)
         except BaseException:

@@ -55,7 +55,9 @@ class Catalog:
         taken: Sequence[Column] = (),
     ) -> Join:
         parent, target = self.relation(table.lower()), self._columns[table.lower()][key.lower()]
-        names = renaming(parent.columns, [*rows.columns, *taken])
+        # Never a table's own names, which a later join may bring.
+        own = (column for scan in self.scans.values() for column in scan.columns)
+        names = renaming(parent.columns, [*rows.columns, *taken, *own], "link")
         return Join(
             rows, renamed(parent, names), call("=", via, names.get(target, target)), 1, kind
         )

@@ -51,6 +51,11 @@ class Reduction:
         numeric = self.function == "sum" or self.function in REALS
         if numeric and kind not in ("integer", "decimal", "float"):
             raise QueryRefused(f"{self.function} needs a number.", hint="Cast its argument.")
+        if numeric and self.argument and self.argument.type.scale >= SUMMAND_DIGITS:
+            raise QueryRefused(  # its sum could overflow, and the error would tell of one person
+                f"{self.function} takes up to {SUMMAND_DIGITS - 1} digits after the point here.",
+                hint="Cast its argument to DOUBLE.",
+            )
         # Values that are equal but spelled differently would be told apart by their order.
         if any(e.type.collation or e.type.kind == "interval" for e in self.expressions):
             raise QueryRefused(

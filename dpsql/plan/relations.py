@@ -339,11 +339,13 @@ def extended(relation: Relation, added: Sequence[tuple[Column, Expr]]) -> Relati
     )
 
 
-def renaming(found: Iterable[Column], taken: Iterable[Column]) -> dict[Column, Column]:
+def renaming(
+    found: Iterable[Column], taken: Iterable[Column], mark: str = ""
+) -> dict[Column, Column]:
     """Return new names for columns, where some of their own are taken."""
     found, names = list(found), {column.name.lower() for column in taken}
     for number in range(1, len(names) + 2):
-        suffix = f" {number}" if number > 1 else ""
+        suffix = f" {mark}{number}" if number > 1 else ""
         if not any((column.name + suffix).lower() in names for column in found):
             break
     return {column: Column(column.name + suffix, column.type) for column in found if suffix}

@@ -29,6 +29,8 @@ from dpsql.postgres.values import (
     string,
 )
 
+MAX_SERIES = 1_000_000
+
 _RETURNS = {
     name: of
     for of, names in {
@@ -178,14 +180,23 @@ def series(start: Value, stop: Value, step: Value | None = None) -> Value:
         ends = [implied(end, "timestamptz") for end in alike([start, stop])]
         of = "timestamp" if common(ends) == "timestamp" else "timestamptz"
         ends = [convert(end, "timestamp") for end in ends]
-        return call("generate_series", f"{of}[]", *ends, implied(step, "interval"))
+        return _bounded(f"{of}[]", *ends, step=implied(step, "interval"), size="epoch({})")
     start, stop, step = alike([start, stop, step])
     if (of := common([start, stop, step])) in (*INTEGERS, OTHER):
-        return call("generate_series", f"{of}[]", start, stop, step)
+        return _bounded(f"{of}[]", start, stop, step=step, size="({})::DOUBLE")
     # The quotient is a DOUBLE, which may fall just short of a whole number.
     count = f"CAST(floor({divide(subtract(stop, start), step).sql} + 1e-9) AS BIGINT)"
     each = add(start, multiply(Value("_i", "bigint"), step)).sql
-    return Value(f"list_transform(generate_series(0, {count}), LAMBDA _i : {each})", f"{of}[]")
+    steps = series(number(0), Value(count, "bigint")).sql
+    return Value(f"list_transform({steps}, LAMBDA _i : {each})", f"{of}[]")
+
+
+def _bounded(of: str, *ends: Value, step: Value, size: str) -> Value:
+    """DuckDB builds a constant list while it binds, where no time limit can stop it."""
+    start, stop, by = (size.format(each.sql) for each in (*ends, step))
+    too_long = f"error('generate_series may give up to {MAX_SERIES:,} values.')"
+    last = f"CASE WHEN ({stop} - {start}) / nullif({by}, 0) > {MAX_SERIES} THEN {too_long} ELSE {ends[1].sql} END"
+    return call("generate_series", of, ends[0], replace(ends[1], sql=last), step)
 
 
 _RULES: dict[str, Callable[..., Value]] = {

@@ -35,11 +35,12 @@ def choose_cap(counts: Floats, margin: float) -> Choice:
     above, doubt = max(round(near.sum()), 0), round(margin * math.sqrt(len(near)))
     note = (
         f"Each person counts for at most {LADDER[chosen]:,} rows, a cap chosen privately. "
-        f"About {above:,} ± {doubt:,} people have more."
+        f"About {above:,} ± {doubt:,} people have more. A few with far more would go unseen, and "
+        "the intervals leave clipping out."
     )
     if max(above, 2 * doubt) > _NOTICEABLE * people:
         note += (
-            " Clipping may be large, and the intervals leave it out: there are too few people "
+            " Clipping may be large: there are too few people "
             "to find the heaviest at this ε. Raise ε, or have the owner declare max_rows."
         )
     return Choice(LADDER[chosen], note)

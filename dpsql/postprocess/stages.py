@@ -84,10 +84,16 @@ def measure(
         readings.append(Reading.of(part.selection, supplier.release(part.selection), ()))
     if part.thresholded:
         least = threshold(part.selection) if part.selection else readings[0].threshold
-        notes.append(
+        notes.insert(
+            0,
             "Rare groups are withheld: a group is shown only if its noisy "
-            f"{'count of people' if part.selection else 'count'} is at least {math.ceil(least):,}."
+            f"{'count of people' if part.selection else 'count'} is at least {math.ceil(least):,}.",
         )
+        if not any(supplier.release(part.selection).keys if part.selection else readings[0].keys):
+            notes.append(
+                "No group was large enough. If each belongs to one person, put the person's "
+                "column in the GROUP BY too, and aggregate that again."
+            )
     return readings, notes
 
 
