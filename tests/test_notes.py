@@ -3,6 +3,8 @@
 import pytest
 from support import HUGE, build
 
+import dpsql
+
 PEOPLE = "CREATE TABLE t AS SELECT 20 + i % 3 AS age, 5000 AS pay, 'x' AS plan FROM range(90) r(i)"
 TABLES = """
     t:
@@ -40,3 +42,8 @@ def test_a_result_says_what_could_mislead(session, sql, note):
 
 def test_an_ordinary_result_has_no_note(session):
     assert not session.query("SELECT age, avg(pay) FROM t WHERE age = 21 GROUP BY 1").notes
+
+
+def test_a_series_too_long_to_interrupt_is_refused(session):
+    with pytest.raises(dpsql.QueryRefused, match="up to 1,000,000 values"):
+        session.query("SELECT count(*) FROM generate_series(1, 90000000)", dialect="postgres")

@@ -195,7 +195,8 @@ def _bounded(of: str, *ends: Value, step: Value, size: str) -> Value:
     """DuckDB builds a constant list while it binds, where no time limit can stop it."""
     start, stop, by = (size.format(each.sql) for each in (*ends, step))
     too_long = f"error('generate_series may give up to {MAX_SERIES:,} values.')"
-    last = f"CASE WHEN ({stop} - {start}) / nullif({by}, 0) > {MAX_SERIES} THEN {too_long} ELSE {ends[1].sql} END"
+    size = f"({stop} - {start}) / nullif({by}, 0)"
+    last = f"CASE WHEN {size} > {MAX_SERIES} THEN {too_long} ELSE {ends[1].sql} END"
     return call("generate_series", of, ends[0], replace(ends[1], sql=last), step)
 
 
