@@ -81,7 +81,10 @@ class Queries:
 
     def parameter_oids(self, query: Select) -> list[int]:
         with self._watched():
-            names = self._session.parameter_types(query.sql, dialect=_DIALECT)
+            if self._catalog.handles(query.sql):
+                names = self._catalog.parameter_types(query.sql)
+            else:
+                names = self._session.parameter_types(query.sql, dialect=_DIALECT)
         return [pg_type(name).oid for name in names]
 
     def cancel(self) -> None:

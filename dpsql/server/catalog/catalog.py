@@ -13,18 +13,15 @@ from dpsql.result import Result
 from dpsql.sandbox import Rows
 from dpsql.server.catalog.database import Database
 from dpsql.server.catalog.objects import objects
+from dpsql.server.catalog.outputs import parameter_types
+from dpsql.server.catalog.parsing import parse
 from dpsql.server.catalog.routing import is_for_the_catalog, might_be_for_the_catalog
 from dpsql.server.catalog.system import REFERENCES, stored_type
 from dpsql.server.catalog.translation import translate
 from dpsql.session import Session
 
-# What clients read through the catalog alone, where the server does not say otherwise.
-_SETTINGS = {
-    "jit": "off",
-    "max_identifier_length": "63",
-    "max_index_keys": "32",
-    "search_path": "public",
-}
+# What clients read only through the catalog.
+_SETTINGS = {"default_table_access_method": "heap", "default_tablespace": ""}
 
 
 class Catalog:
@@ -63,14 +60,9 @@ class Catalog:
         """Return the columns and types that `query` would, with no rows."""
         return self._answer(Database.describe, sql, parameters or None, user, database, settings)
 
-    def cancel(self) -> None:
-        """Stop the catalog queries that are running, from another thread."""
-        if self._built:
-            self._built.cancel()
-
-    def close(self) -> None:
-        if self._built:
-            self._built.close()
+    def parameter_types(self, sql: str) -> list[str]:
+        """Return the types that $1, $2 and so on seem to have."""
+        return parameter_types(parse(sql))
 
     def _database(self) -> Database:
         with self._lock:

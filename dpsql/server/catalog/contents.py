@@ -150,7 +150,8 @@ def _relation(relation: Relation, keys: Sequence[Key]) -> Rows:
             attcollation=_COLLATION * (of.category == "S"),
             attstattarget=-1,
         )
-    for position, text in enumerate(each.description for each in (relation, *relation.attributes)):
+    descriptions = [relation.description, *(each.description for each in relation.attributes)]
+    for position, text in enumerate(descriptions):
         if text and relation.kind != "i":
             yield _row(
                 "pg_description",

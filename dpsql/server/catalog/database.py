@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,14 +12,14 @@ from typing import Any
 import duckdb
 
 from dpsql.dialects.connection import Connection, complaint
-from dpsql.errors import QueryRefused
+from dpsql.errors import QueryCancelled, QueryRefused
 from dpsql.sandbox import Rows
 from dpsql.server.catalog import guard
 from dpsql.server.catalog.contents import contents
 from dpsql.server.catalog.functions import DEFINITIONS
-from dpsql.server.catalog.names import RESERVED, Names
+from dpsql.server.catalog.names import Names
 from dpsql.server.catalog.objects import Key, Relation
-from dpsql.server.catalog.system import RELATIONS, SystemRelation, resource, stored_type
+from dpsql.server.catalog.system import RELATIONS, RESERVED, SystemRelation, resource, stored_type
 
 MAX_SECONDS = 10.0
 MAX_RESULT_CHARACTERS = 50_000_000
@@ -72,6 +73,7 @@ class Database:
     def _cursor(
         self, sql: str, user: str, database: str, settings: Mapping[str, str]
     ) -> Iterator[duckdb.DuckDBPyConnection]:
+        deadline = time.monotonic() + MAX_SECONDS
         try:
             with self._connection.cursor() as cursor:
                 guard.check(cursor, sql)
@@ -88,14 +90,12 @@ class Database:
                 finally:
                     timer.cancel()
                     timer.join()
+        except QueryCancelled:
+            if time.monotonic() < deadline:
+                raise
+            raise QueryRefused(f"A catalog query may run for {MAX_SECONDS:g} s at most.") from None
         except duckdb.Error as error:
             raise QueryRefused(re.sub(r"\b_(?=[a-z_])", "", complaint(error))) from None
-
-    def cancel(self) -> None:
-        self._connection.cancel()
-
-    def close(self) -> None:
-        self._connection.close()
 
 
 def _definition(relation: SystemRelation) -> str:

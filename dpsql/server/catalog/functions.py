@@ -33,7 +33,15 @@ KEYWORDS = frozenset(
     current_timestamp localtimestamp""".split()  # noqa: SIM905
 )
 
-RECORD_SETS = frozenset({"_pg_expandarray", "pg_get_keywords", "pg_options_to_table", "aclexplode"})
+RECORD_SETS = frozenset(
+    {
+        "_pg_expandarray",
+        "pg_get_keywords",
+        "pg_options_to_table",
+        "aclexplode",
+        "pg_available_extensions",
+    }
+)
 SETS = RECORD_SETS | {
     "unnest",
     "generate_series",

@@ -70,6 +70,15 @@ CREATE MACRO _quote_ident(name) AS if(
     regexp_full_match(name, '[a-z_][a-z0-9_]*') AND _fact('reserved', name) IS NULL,
     name, '"' || replace(name, '"', '""') || '"');
 CREATE MACRO _quote_literal(value) AS '''' || replace(value::VARCHAR, '''', '''''') || '''';
+CREATE MACRO _parse_ident(name) AS list_transform(
+    regexp_extract_all(name, '"(?:[^"]|"")*"|[^.\s]+'),
+    lambda _e: if(_e[1] = '"', replace(_e[2:-2], '""', '"'), lower(_e)));
+CREATE MACRO _similar_to(text, pattern) AS
+    regexp_full_match(text, replace(replace(replace(pattern, '.', '\.'), '%', '.*'), '_', '.'));
+CREATE MACRO _substring_by_pattern(text, pattern) AS if(
+    regexp_matches(text, pattern),
+    if(contains(pattern, '('), regexp_extract(text, pattern, 1), regexp_extract(text, pattern)),
+    NULL);
 CREATE MACRO _pg_size_pretty(bytes) AS bytes || ' bytes';
 CREATE MACRO _btrim(text, characters := ' ') AS trim(text, characters);
 CREATE MACRO _regexp_replace(text, pattern, replacement, flags := '') AS
@@ -101,6 +110,8 @@ CREATE MACRO _pg_get_keywords() AS (
     FROM _facts WHERE _kind = 'reserved');
 CREATE MACRO _pg_options_to_table(options) AS
     []::STRUCT(option_name VARCHAR, option_value VARCHAR)[];
+CREATE MACRO _pg_available_extensions() AS
+    []::STRUCT(name VARCHAR, default_version VARCHAR, comment VARCHAR)[];
 CREATE MACRO _aclexplode(acl) AS list_transform(acl::VARCHAR[], lambda _e: {
     'grantor': 10::UINTEGER, 'grantee': 0::UINTEGER,
     'privilege_type': 'SELECT', 'is_grantable': false});

@@ -8,19 +8,8 @@ from typing import Any
 from dpsql.dialects.duckdb import identifier
 from dpsql.errors import QueryRefused
 from dpsql.server.catalog.objects import Relation
-from dpsql.server.catalog.system import NAMESPACES, TYPES
+from dpsql.server.catalog.system import NAMESPACES, RESERVED, TYPES
 
-RESERVED = frozenset(
-    """all analyse analyze and any array as asc asymmetric authorization binary both case cast
-    check collate collation column concurrently constraint create cross current_catalog
-    current_date current_role current_schema current_time current_timestamp current_user default
-    deferrable desc distinct do else end except false fetch for foreign freeze from full grant
-    group having ilike in initially inner intersect into is isnull join lateral leading left like
-    limit localtime localtimestamp natural not notnull null offset on only or order outer overlaps
-    placing primary references returning right select session_user similar some symmetric
-    system_user table tablesample then to trailing true union unique user using variadic verbose
-    when where window with""".split()  # noqa: SIM905
-)
 _ON_THE_PATH = ("pg_catalog", "public")
 _NOUNS = {"regclass": "relation", "regproc": "function", "regnamespace": "schema"}
 _TYPE_ALIASES = {"int": "int4", "decimal": "numeric", "float": "float8"}

@@ -1,4 +1,6 @@
-"""The names and types that PostgreSQL would give a query's columns, where DuckDB's differ."""
+"""The names and types that PostgreSQL would give a query's columns and parameters."""
+
+import re
 
 from sqlglot import exp
 
@@ -7,7 +9,13 @@ from dpsql.server.catalog.parsing import catalog_type
 from dpsql.server.catalog.system import RELATIONS
 from dpsql.syntax import function_name
 
-_NAMES = {exp.Case: "case", exp.Array: "array", exp.Exists: "exists", exp.Trim: "btrim"}
+_NAMES: dict[type, str] = {
+    exp.Case: "case",
+    exp.Array: "array",
+    exp.Exists: "exists",
+    exp.Trim: "btrim",
+}
+_UNTYPED = (exp.Null, exp.Literal)
 _FIRST_ARGUMENT = ("coalesce", "nullif", "min", "max")
 
 
@@ -17,6 +25,8 @@ def output_name(node: exp.Expr) -> str:
             return node.alias_or_name
         case exp.Anonymous():
             return function_name(node)
+        case exp.Case() if output_name(node.args.get("default") or exp.Null()) != "?column?":
+            return output_name(node.args["default"])
         case exp.Cast() if output_name(node.this) == "?column?":
             return catalog_type(node) or node.to.sql("postgres").lower()
         case exp.Cast() | exp.Paren() | exp.Bracket() | exp.Window() | exp.Filter():
@@ -42,10 +52,9 @@ class Kinds:
                 names = node.alias_column_names
                 for i, each in enumerate(getattr(node.this, "selects", [])):
                     name = names[i] if i < len(names) else output_name(each)
-                    if not (isinstance(value := each.unalias(), exp.Column) and value.name == name):
-                        # A copy, because translation rewrites the tree.
-                        self._aliases.setdefault(name, value.copy() if node.alias else exp.Null())
-        self._aliases = {n: v for n, v in self._aliases.items() if not isinstance(v, exp.Null)}
+                    value = each.unalias()
+                    if node.alias and not (isinstance(value, exp.Column) and value.name == name):
+                        self._aliases.setdefault(name, value.copy())  # the tree gets rewritten
 
     def named(self, name: str, seen: frozenset[str] = frozenset()) -> str | None:
         if name in self._aliases and name not in seen:
@@ -71,4 +80,26 @@ class Kinds:
         return catalog_type(node) or looked_up(function_name(node))
 
 
-_UNTYPED = (exp.Null, exp.Literal)
+def parameter_types(tree: exp.Expr) -> list[str]:
+    """Take each parameter's type from its cast, or from what it is compared with; or else text."""
+    kinds = Kinds(tree)
+    found: dict[int, str | None] = {}
+    for node in tree.find_all(exp.Parameter):
+        if node.name.isdecimal() and 0 < int(node.name) < 2**16:
+            found[int(node.name)] = found.get(int(node.name)) or _parameter_type(node, kinds)
+    return [found.get(number) or "text" for number in range(1, max(found, default=0) + 1)]
+
+
+def _parameter_type(node: exp.Expr, kinds: Kinds) -> str | None:
+    match parent := node.parent:
+        case exp.Paren():
+            return _parameter_type(parent, kinds)
+        case exp.Any():
+            return f"_{_parameter_type(parent, kinds) or 'text'}"
+        case exp.Cast():
+            return catalog_type(parent) or re.sub(r"^INT\b", "INTEGER", parent.to.sql("duckdb"))
+        case exp.Limit() | exp.Offset():
+            return "int8"
+        case exp.Predicate():
+            return kinds.of(parent.expression if node is parent.this else parent.this)
+    return None

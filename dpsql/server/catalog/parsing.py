@@ -8,11 +8,11 @@ from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.parsers.postgres import PostgresParser
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from dpsql.errors import QueryRefused
 from dpsql.server.catalog.functions import KEYWORDS
-from dpsql.server.catalog.system import REFERENCES, VECTORS
+from dpsql.server.catalog.system import REFERENCES, RESERVED, VECTORS
 
 SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 
@@ -94,7 +94,15 @@ def _simplified(tokens: Sequence[Token]) -> list[Token]:
             kept.append(Token(TokenType.VAR, word))
             if kinds[i + 1] != TokenType.L_PAREN:
                 kept += [Token(TokenType.L_PAREN, "("), Token(TokenType.R_PAREN, ")")]
+        elif word in RESERVED and not is_text and _is_label(before, kinds[i + 1]):
+            kept.append(Token(TokenType.IDENTIFIER, word))
         else:
             kept.append(token)
         i += 1
     return kept
+
+
+def _is_label(before: TokenType | None, after: TokenType) -> bool:
+    """Return whether a word is where PostgreSQL takes even a reserved one for a name."""
+    ends = (TokenType.COMMA, TokenType.FROM, TokenType.R_PAREN, TokenType.SEMICOLON)
+    return before == TokenType.DOT or (before == TokenType.ALIAS and after in ends)

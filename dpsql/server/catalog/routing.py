@@ -17,17 +17,15 @@ _SIGNS = (
     *("version", "set_config", "_privilege", "_description", "format_type", "quote_", "inet_"),
     *("txid_", "getdatabaseencoding", *REFERENCES),
 )
+# Slower, but it passes over words such as user_id.
+_WORDS = re.compile(
+    "|".join([*(s for s in _SIGNS if s != "user"), r"\b(current_|session_)?user\b"])
+)
 
 
 def might_be_for_the_catalog(sql: str) -> bool:
     lowered = sql.lower()
     return any(sign in lowered for sign in _SIGNS) and bool(_WORDS.search(lowered))
-
-
-# "user" is common inside other words.
-_WORDS = re.compile(
-    "|".join([*(s for s in _SIGNS if s != "user"), r"\b(current_|session_)?user\b"])
-)
 
 
 def is_for_the_catalog(sql: str, declared: Container[str]) -> bool:

@@ -33,10 +33,10 @@ def translate(
 ) -> Translation:
     """Translate `sql`, with NULL for each parameter if there are none yet."""
     tree = parse(sql)
-    for node in [*tree.find_all(exp.Parameter)]:
-        node.replace(_parameter(node, parameters))
+    for parameter in [*tree.find_all(exp.Parameter)]:
+        parameter.replace(_parameter(parameter, parameters))
     for select in [*tree.find_all(exp.Select)]:
-        select.set("expressions", [_aliased(each) for each in select.expressions])
+        select.set("expressions", [_aliased(each) for each in select.expressions or [exp.true()]])
     kinds = Kinds(tree)
     selects = tree.selects if isinstance(tree, exp.Query) else []
     outputs = [kinds.of(s) for s in selects] if selects and not tree.is_star else None
@@ -128,8 +128,9 @@ class _Rewriter:
         match node:
             case exp.Identifier():
                 node.set("quoted", True)
-            case exp.Column() if node.name == "xmin":
-                return exp.alias_(verbatim("0"), "xmin") if _is_selected(node) else verbatim("0")
+            case exp.Column() if node.name in ("xmin", "tableoid"):
+                value = verbatim(f"{_table_oid(node) if node.name == 'tableoid' else 0}::UINTEGER")
+                return exp.alias_(value, node.name) if _is_selected(node) else value
             case exp.Column():
                 node.set("db", None)
                 node.set("catalog", None)
@@ -145,8 +146,23 @@ class _Rewriter:
                 return exp.DPipe(this=_as_text(node.this), expression=_as_text(node.expression))
             case exp.Any() | exp.All() if not isinstance(node.this.unnest(), exp.Query):
                 node.set("this", exp.paren(_as_array(node.this.unnest())))
-            case exp.Like() | exp.ILike() if _needs_escape(node):
+            case exp.Like() | exp.ILike() | exp.EQ() if items := _any_of(node.expression):
+                # DuckDB has no LIKE ANY, and would take '{1,2}' for a list of text.
+                each = [
+                    type(node)(**{**node.args, "this": node.this.copy(), "expression": i})
+                    for i in items
+                ]
+                return exp.paren(exp.or_(*map(self.rewritten, each), copy=False))
+            case exp.Like() | exp.ILike() if not isinstance(node.parent, exp.Escape):
                 return exp.Escape(this=node, expression=exp.Literal.string("\\"))
+            case exp.SimilarTo():
+                return _call("_similar_to", node.this, node.expression)
+            case exp.Substring() if (pattern := node.args.get("start")) and pattern.is_string:
+                return _call("_substring_by_pattern", node.this, pattern)
+            case exp.In() if _kind(node.this) in REFERENCES:
+                node.set(
+                    "expressions", [self._reference(_kind(node.this), e) for e in node.expressions]
+                )
             case exp.Bracket() if not isinstance(index := node.expressions[0], exp.Slice):
                 if _kind(node.this) in VECTORS:  # these count from 0
                     index = exp.Add(this=exp.paren(index), expression=exp.Literal.number(1))
@@ -243,13 +259,21 @@ def _is_selected(node: exp.Expr) -> bool:
     return node.arg_key == "expressions" and isinstance(node.parent, exp.Select)
 
 
+def _table_oid(column: exp.Column) -> int:
+    tables = (column.parent_select or column).find_all(exp.Table)
+    names = [t.name.removeprefix("_") for t in tables if column.table in ("", t.alias)]
+    return next((RELATIONS[name].oid for name in names if name in RELATIONS), 0)
+
+
 def _is_row(node: exp.Expr) -> bool:
     return isinstance(node, exp.Column) and node.is_star
 
 
-def _needs_escape(like: exp.Expr) -> bool:
-    """Return whether a LIKE counts on the backslash, which is no escape in DuckDB."""
-    return not isinstance(like.parent, exp.Escape) and not isinstance(like.expression, exp.Any)
+def _any_of(node: exp.Expr) -> list[exp.Expr]:
+    """Return the items of ANY (ARRAY[...]), where they are written out and few."""
+    array = node.this.unnest() if isinstance(node, exp.Any) else None
+    items = array.expressions if isinstance(array, exp.Array) else []
+    return items if len(items) <= 100 and all(item.is_string for item in items) else []
 
 
 def _as_text(node: exp.Expr) -> exp.Expr:
