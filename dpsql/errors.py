@@ -27,6 +27,10 @@ class DataError(Error):
     """The database or the ledger cannot be used, or a query failed after its charge."""
 
 
+class QueryFailed(DataError):
+    """The query failed after its charge. Unlike other DataErrors, it is fit for an analyst."""
+
+
 class QueryRefused(Error):
     """The query cannot be answered privately. Nothing was charged."""
 

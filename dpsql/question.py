@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from decimal import Decimal
+from decimal import ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 from functools import lru_cache
 
@@ -16,6 +16,8 @@ from dpsql.schema.model import MAX_QUERY_EPSILON, MIN_QUERY_EPSILON
 
 DIALECTS = ("duckdb", "postgres")
 MIN_DELTA = Fraction(1, 10**100)
+_SIMPLE_DENOMINATOR = 100
+_SHORTENING = Context(prec=20, rounding=ROUND_FLOOR)
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,10 @@ def _exact(amount: str | None, default: Fraction) -> Fraction:
         return default
     try:
         moderate = "/" in amount or abs(Decimal(amount).adjusted()) < 400
-        return Fraction(amount) if moderate else Fraction(-1)
+        exact = Fraction(amount) if moderate else Fraction(-1)
     except (ArithmeticError, ValueError):
         return Fraction(-1)
+    # The ledger adds exactly, so unlimited denominators would let one analyst fill its totals.
+    if exact.denominator <= _SIMPLE_DENOMINATOR:
+        return exact
+    return Fraction(_SHORTENING.divide(exact.numerator, exact.denominator))

@@ -50,9 +50,11 @@ def test_sqlalchemy_reflects_tables_keys_and_comments(server):
     found = sqlalchemy.MetaData()
     found.reflect(engine)
     found.reflect(engine, schema="dpsql", views=True)
+    alone = sqlalchemy.Table("orders", sqlalchemy.MetaData(), autoload_with=engine)
     options = sqlalchemy.inspect(engine).get_table_options("people")
     engine.dispose()
     people, orders, items = (found.tables[name] for name in ("people", "orders", "items"))
+    assert alone.c.keys() == orders.c.keys()
     assert {"pg_locks", "dpsql.budget", "dpsql.history"} < set(found.tables)
     assert [(c.name, str(c.type), c.nullable, c.primary_key) for c in people.c] == [
         ("id", "INTEGER", False, True),

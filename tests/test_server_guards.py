@@ -1,6 +1,7 @@
 """Logins, TLS, limits, cancelling, shutting down, and the budget under a race and a crash."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -184,6 +185,18 @@ def test_new_file_is_served_without_a_restart(server, tmp_path):
         assert client.execute("SELECT COUNT(*) FROM t").fetchone() == (120,)
     with server.connect() as client:
         assert client.execute("SELECT 1").fetchone() == (1,)
+
+
+def test_what_is_wrong_with_a_new_file_is_told_only_to_the_owner(tmp_path):
+    (tmp_path / "new").mkdir()
+    with serving(small(tmp_path)) as server, server.connect() as client:
+        other = build(tmp_path / "new", "CREATE TABLE t_secret (x INT)", "")
+        os.replace(other.path, server.database.path)
+        with pytest.raises(psycopg.Error) as failure:
+            client.execute("SELECT COUNT(*) FROM t")
+        assert failure.value.sqlstate == "58000"
+        assert not re.search("secret|yaml|duckdb", str(failure.value))
+        assert "data.yaml" in server.events("unusable")[0]["message"]
 
 
 def test_text_of_an_unexpected_exception_goes_nowhere(capsys):

@@ -20,7 +20,7 @@ from dpsql.engines.duckdb_public import DuckDBPublic, send_frozen
 from dpsql.engines.duckdb_relations import Writer, one_spelling, select
 from dpsql.engines.duckdb_sql import Known, plain_sql, weighted_sql
 from dpsql.engines.duckdb_tables import DATABASE, create_view, describe, view_sql
-from dpsql.errors import DataError, QueryRefused, SchemaError
+from dpsql.errors import DataError, QueryFailed, QueryRefused, SchemaError
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Call, Column, string, walk
 from dpsql.plan.functions.effort import check_effort
@@ -139,7 +139,7 @@ class DuckDBFile:
             if os.fstat(self._file.fileno()).st_mtime_ns != self._modified:
                 raise DataError("The database was changed while open.", hint="Connect again.")
             return found
-        raise DataError(
+        raise QueryFailed(
             failure,
             hint="The owner can check the file, its views, and the memory and disk space left.",
         )

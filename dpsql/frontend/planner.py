@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from sqlglot import UnsupportedError
 
-from dpsql.errors import DataError, QueryRefused
+from dpsql.errors import QueryFailed, QueryRefused
 from dpsql.frontend.binding import bind
 from dpsql.frontend.constants import Constants
 from dpsql.frontend.context import Context
@@ -52,7 +52,7 @@ class Plan:
             with _refusing():
                 return self.again(supplier) if self.again else self.outer
         except QueryRefused as error:
-            raise DataError(
+            raise QueryFailed(
                 f"The query failed on the result that it joins back. {error.message}",
                 hint="Correct that part and ask again. What was paid for is replayed free.",
                 place=error.place,
@@ -80,16 +80,15 @@ def plan(
     curator: Curator,
     sandbox: Sandbox,
 ) -> Plan:
-    def read() -> tuple[Statement, Rows]:
+    def read() -> tuple[Statement, Rows, bool]:
         statement = parse(sql, None)
         header = bind(statement, curator.catalog, sandbox)
-        if CHANGES.search(sql) or READS_CLOCK.search(sql):
-            fill_in(statement.tree, surroundings)
-        return statement, header
+        needed = "dpsql" in sql.lower() or READS_CLOCK.search(sql) is not None
+        return statement, header, needed and fill_in(statement.tree, surroundings)
 
     with _refusing():
-        (statement, header), constants = read(), Constants(sandbox)
-        lasting, tree = not CHANGES.search(sql), statement.tree
+        (statement, header, viewed), constants = read(), Constants(sandbox)
+        lasting, tree = not (viewed or CHANGES.search(sql)), statement.tree
         probe = is_probe(tree, constants)
         if probe or (surroundings.empty_previews and is_preview(tree, curator.catalog)):
             on_twins = Outer(
@@ -113,7 +112,7 @@ def plan(
         cells = curator.reach(steps)
 
     def again(supplier: Supplier) -> Outer:
-        fresh, _ = read()
+        fresh, *_ = read()
         real = Context(fresh, *services, cost, supplier, lambda i, table: priced(table, costs[i]))
         Splitter(real).public(fresh.tree, {})
         return prepare(fresh.tree, real.released, header, sandbox)

@@ -32,6 +32,8 @@ def _is_empty(query: exp.Expr, constants: Constants) -> bool:
         return True
     if isinstance(query, exp.Subquery):
         return _is_empty(query.this, constants)
+    if isinstance(query, exp.Union):
+        return _is_empty(query.left, constants) and _is_empty(query.right, constants)
     return (
         isinstance(query, exp.Select) and _reads_nothing(query, constants) and not is_grouped(query)
     )

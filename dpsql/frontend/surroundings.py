@@ -15,9 +15,7 @@ _LOCAL = {"localtimestamp", "current_localtimestamp"}
 
 # A false match only costs planning again.
 READS_CLOCK = re.compile(r"current_|localtime|_timestamp|\b(now|today|age)\W*\(", re.IGNORECASE)
-CHANGES = re.compile(
-    r"""\b(random|\w*uuid\w*)\W*\(|sample\b|\bdpsql"?\s*\.|(current_|local)time\b""", re.IGNORECASE
-)
+CHANGES = re.compile(r"\b(random|\w*uuid\w*)\W*\(|sample\b|(current_|local)time\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,9 @@ class Surroundings:
     empty_previews: bool
 
 
-def fill_in(tree: exp.Expr, surroundings: Surroundings) -> None:
+def fill_in(tree: exp.Expr, surroundings: Surroundings) -> bool:
+    """Return whether a view was filled in, which makes the plan one analyst's, at one moment."""
+    viewed = False
     instant = f"{surroundings.now:%Y-%m-%d %H:%M:%S}"
     clocks = (exp.CurrentTimestamp, exp.CurrentDate, exp.Localtimestamp)
     for node in list(tree.find_all(exp.Anonymous, exp.Table, *clocks)):
@@ -36,12 +36,14 @@ def fill_in(tree: exp.Expr, surroundings: Surroundings) -> None:
             node.set("alias", node.args.get("alias") or exp.TableAlias(this=node.this))
             node.set("this", verbatim(f"({surroundings.view(node.name.lower())})"))
             node.set("db", None)
+            viewed = True
         elif isinstance(node, exp.CurrentTimestamp) or name in _INSTANTS:
             node.replace(_constant(f"{instant}+00", exp.DType.TIMESTAMPTZ))
         elif isinstance(node, exp.Localtimestamp) or name in _LOCAL:
             node.replace(_constant(instant, exp.DType.TIMESTAMPNTZ))
         elif isinstance(node, exp.CurrentDate) or name in _DAYS:
             node.replace(_constant(instant[:10], exp.DType.DATE))
+    return viewed
 
 
 def _constant(text: str, of: exp.DType) -> exp.Expr:

@@ -54,7 +54,7 @@ def add(db: sqlite3.Connection, member: Member, replace: bool) -> None:
     elif known.active and not replace:
         raise DataError(
             f"There is already an analyst called {member.name}.",
-            hint="To change the quota or password, remove the name and add it again. "
+            hint="To change the quota or password, add it with --replace (replace=True in Python). "
             "Its spending is kept.",
         )
     _write(db, member)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlglot import exp
 
-from dpsql.errors import DataError, QueryRefused
+from dpsql.errors import QueryFailed, QueryRefused
 from dpsql.plan import types
 from dpsql.postprocess.estimates import Floats
 from dpsql.postprocess.intervals import Carried, Carrier, Columns
@@ -55,7 +55,7 @@ class Outer:
         except Rejected as error:
             if not self.released:
                 raise QueryRefused(str(error), hint="Correct the SQL and ask again.") from None
-            raise DataError(
+            raise QueryFailed(
                 f"The SQL above the noise failed: {_in_their_words(error)}",
                 hint="Correct it and ask again. The same aggregates are replayed at no cost.",
             ) from None

@@ -2,7 +2,7 @@
 
 import re
 
-from dpsql.errors import BudgetExhausted, Error, QueryCancelled, QueryRefused
+from dpsql.errors import BudgetExhausted, Error, QueryCancelled, QueryFailed, QueryRefused
 from dpsql.server import log
 
 # Refusals that PostgreSQL would make too, told apart by their wording.
@@ -54,6 +54,11 @@ def as_failure(error: Exception, text: str = "") -> Failure:
         # Only dpsql's own errors are known to hold nothing from the private rows.
         log.bug(error)
         return Failure("XX000", "dpsql failed, which is a bug.", hint="Tell the data's owner.")
+    if not isinstance(error, QueryRefused | QueryFailed | QueryCancelled | BudgetExhausted):
+        # The rest are written for the owner, and name paths, hidden columns and broken keys.
+        log.record("unusable", message=str(error))
+        hint = "Tell the data's owner, who will find the cause in the server's log."
+        return Failure("58000", "The data or the ledger cannot be used.", hint=hint)
     position = _position(error.place, text) if error.place else None
     sqlstate = _sqlstate(error)
     detail = None if position else error.place
