@@ -7,22 +7,24 @@ from contextlib import contextmanager
 
 from dpsql.cancellation import Cancellation, cancelled_by
 from dpsql.errors import QueryCancelled
+from dpsql.frontend.inference import examples
 from dpsql.result import Result
 from dpsql.server import log
 from dpsql.server.catalog import Catalog
 from dpsql.server.commands import Select
-from dpsql.server.decoding import Cast
+from dpsql.server.decoding import Cast, sample
 from dpsql.server.failures import Failure, as_failure, shutting_down
 from dpsql.server.lexer import substitute
 from dpsql.server.limits import Limits
 from dpsql.server.portals import Outcome, weight
 from dpsql.server.settings import Settings
-from dpsql.server.types import Column, pg_type
+from dpsql.server.types import TEXT, Column, pg_type
 from dpsql.session import Session
 
 MAX_COLUMNS = 1664  # as in PostgreSQL
 
 _DIALECT = "postgres"
+_SAMPLES = (sample(TEXT.oid), sample(pg_type("DOUBLE").oid))
 
 
 class NeedsWorker(Exception):
@@ -77,6 +79,7 @@ class Queries:
         with self._watched():
             if self._catalog.handles(sql):
                 return _columns(self._from_catalog(self._catalog.describe, sql, parameters))
+            parameters = _with_examples(sql, parameters)
             return _columns(self._session.describe(sql, parameters, dialect=_DIALECT))
 
     def parameter_oids(self, query: Select) -> list[int]:
@@ -155,6 +158,12 @@ def _with_casts(query: Select, values: Sequence[object]) -> tuple[str, list[obje
     casts = {n: f"CAST(${n} AS {v.to})" for n, v in enumerate(used, 1) if isinstance(v, Cast)}
     sql = "".join(substitute(query.sql, lambda n: casts.get(n, f"${n}"))) if casts else query.sql
     return sql, [value.value if isinstance(value, Cast) else value for value in used]
+
+
+def _with_examples(sql: str, values: list[object]) -> list[object]:
+    """Replace the samples that would be refused where they stand, as "1" is for a unit."""
+    valid = examples(sql) if any(value in _SAMPLES for value in values) else {}
+    return [valid.get(n, v) if v in _SAMPLES else v for n, v in enumerate(values, 1)]
 
 
 def _columns(result: Result) -> list[Column]:
