@@ -24,6 +24,7 @@ import pytest
 import dpsql
 from dpsql.demo import create_shop
 from dpsql.postgres import translate
+from dpsql.postgres.namesakes import SERVER_WORDS
 
 TABLE = """
 CREATE TABLE t AS
@@ -237,6 +238,40 @@ def test_parameters_take_the_type_of_their_place(private):
 def test_a_statement_is_described_before_its_parameters_are_known(private, value, held):
     sql = f"SELECT {value}, count(*) FROM t GROUP BY 1"
     assert private.describe(sql, [None], dialect="postgres").types[0] == held
+
+
+def test_the_views_columns_have_their_types(private):
+    private.query("SELECT count(*) FROM t", epsilon=1)
+    sql = "SELECT id / (id + 1), h.id / (2 * id) FROM dpsql.history h LIMIT 1"
+    assert private.query(sql, dialect="postgres").rows == [(0, 0)]
+    sql = "SELECT round(0 * total + 2.5) FROM dpsql.budget"
+    assert private.query(sql, dialect="postgres").rows == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("version()", "version is not supported"),
+        ("pg_catalog.version()", "version is not supported"),
+        ("current_database()", "not supported"),
+        ("current_setting('timezone')", "not supported"),
+        ("pg_typeof(1)", "not supported"),
+        *((word, "not supported") for word in SERVER_WORDS),
+        ("regexp_matches('abc', 'b')", "regexp_matches is not supported"),
+        ("regexp_split_to_array('a b', ' *')", "not supported"),
+        ("sha256('a')", "not supported"),
+        ("to_json(1)", "not supported"),
+        ("format('%I', 'a')", "does not support %I"),
+        ("format('%5s', 'a')", "does not support %5"),
+        ("format('%s %s', 'a')", "no argument 2"),
+        ("format('%s', ARRAY[1])", "into text"),
+        ("to_hex(1.5)", "takes an integer"),
+        ("cardinality(ARRAY[ARRAY[1, 2]])", "array of arrays"),
+    ],
+)
+def test_what_duckdb_would_answer_differently_is_refused(public, value, message):
+    with pytest.raises(dpsql.QueryRefused, match=message):
+        public.query(f"SELECT {value}, count(*) FROM t", dialect="postgres")
 
 
 def test_dpsqls_own_names_are_left_alone():

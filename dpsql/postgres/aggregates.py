@@ -18,8 +18,8 @@ _FIXED = {
     for name in names.split()
 }
 _MEANS = ("avg", "stddev", "stddev_pop", "stddev_samp", "variance", "var_pop", "var_samp")
-_PICKS = ("min", "max", "mode", "percentile_disc", "any_value", "bit_and", "bit_or", "lag", "lead")
-_PICKS_IN_FRAME = ("first_value", "last_value", "nth_value")
+_PICKS = ("min", "max", "mode", "percentile_disc", "any_value", "bit_and", "bit_or", "bit_xor")
+_PICKS_IN_FRAME = ("lag", "lead", "first_value", "last_value", "nth_value")
 NAMES = frozenset((*_FIXED, *_MEANS, *_PICKS, *_PICKS_IN_FRAME, *SYNONYMS, "sum", "array_agg"))
 
 

@@ -134,6 +134,10 @@ def _literal(text: str, to: str) -> Value:
 
 
 def _text(value: Value) -> Value:
+    if value.type == "row" or value.type.endswith("[]"):  # DuckDB spells them another way
+        raise QueryRefused(
+            "An array or a row cannot be turned into text.", hint="Use array_to_string or concat."
+        )
     if value.type == "timestamptz":
         return Value(f"{_text(convert(value, 'timestamp')).sql} || '+00'", "text", Level.CONCAT)
     text = Value(f"CAST({value.sql} AS TEXT)", "text")

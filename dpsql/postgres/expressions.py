@@ -9,7 +9,16 @@ from sqlglot import ErrorLevel, exp
 from dpsql.dialects.duckdb import identifier
 from dpsql.errors import QueryRefused
 from dpsql.frontend.statement import MAX_LENGTH, Statement
-from dpsql.postgres import aggregates, casts, functions, literals, operators, patterns, times
+from dpsql.postgres import (
+    aggregates,
+    casts,
+    functions,
+    literals,
+    namesakes,
+    operators,
+    patterns,
+    times,
+)
 from dpsql.postgres.names import Columns, Scope, folded, output_name
 from dpsql.postgres.operators import compare, connect, deny, operand, test
 from dpsql.postgres.values import (
@@ -212,6 +221,8 @@ class Expressions:
             return Value(f"{prefix}*")
         if found := self._scope.find(table, name):
             return found[1].named(prefix + identifier(found[0]))
+        if name in namesakes.SERVER_WORDS and not (table or node.this.args.get("quoted")):
+            namesakes.check(name)
         # Left as it is written, for DuckDB to resolve or to refuse.
         plain = name.isidentifier() and not node.this.args.get("quoted")
         return Value(prefix + (name if plain else identifier(name)))

@@ -6,7 +6,7 @@ from functools import cache, partial, reduce
 from inspect import Signature, signature
 
 from dpsql.errors import QueryRefused
-from dpsql.postgres import formats, patterns, times
+from dpsql.postgres import formats, namesakes, patterns, times
 from dpsql.postgres.casts import alike, convert, implied
 from dpsql.postgres.operators import (
     add,
@@ -34,12 +34,14 @@ MAX_SERIES = 1_000_000
 _RETURNS = {
     name: of
     for of, names in {
-        "text": "lower upper trim ltrim rtrim replace translate reverse md5 chr array_to_string",
+        "text": "lower upper trim ltrim rtrim replace translate reverse md5 chr",
         "double": "cbrt sin cos tan cot asin acos atan atan2 sinh cosh tanh degrees radians pi "
-        "random",
+        "random asinh acosh atanh gamma lgamma",
+        "integer": "generate_subscripts uuid_extract_version",
+        "bigint": "bit_count",
+        "time": "make_time",
         "boolean": "starts_with isfinite",
         "timestamptz": "now",
-        "text[]": "string_to_array",
     }.items()
     for name in names.split()
 }
@@ -158,11 +160,7 @@ def _overlay(value: Value, new: Value, start: Value, length: Value | None = None
 
 
 def _concat(name: str, first: Value, *rest: Value) -> Value:
-    def shown(value: Value) -> Value:
-        text = value if value.type == OTHER else convert(value, "text")
-        return call("left", "text", text, number(1)) if value.type == "boolean" else text
-
-    return call(name, "text", *map(shown, (first, *rest)))
+    return call(name, "text", *map(namesakes.shown, (first, *rest)))
 
 
 def _make_date(year: Value, month: Value, day: Value) -> Value:
@@ -204,15 +202,13 @@ _RULES: dict[str, Callable[..., Value]] = {
     **{name: partial(_choice, name) for name in ("coalesce", "greatest", "least")},
     **{name: partial(_rounding, name) for name in ("round", "trunc", "floor", "ceil")},
     **{name: partial(_real, name) for name in ("sqrt", "exp", "ln", "log", "log10", "power")},
-    **{name: partial(_count, name) for name in ("length", "strpos", "ascii")},
+    **{name: partial(_count, name) for name in ("length", "strpos", "ascii", "bit_length")},
     **{name: partial(_counting, name, 1) for name in ("left", "right", "repeat")},
     **{name: partial(_padded, name) for name in ("lpad", "rpad")},
     **{name: partial(_concat, name) for name in ("concat", "concat_ws")},
     **{name: partial(convert, to=of) for name, of in _CASTS.items()},
-    "cardinality": partial(_count, "len"),
-    "array_length": lambda value, _: _nullif(_count("len", value), number(0)),
+    **namesakes.RULES,
     "octet_length": partial(_count, "strlen"),
-    "split_part": partial(_counting, "split_part", 2),
     "nullif": _nullif,
     "abs": _abs,
     "sign": _sign,
@@ -254,6 +250,7 @@ def _arguments(name: str) -> QueryRefused:
 def apply(name: str, args: Sequence[Value]) -> Value:
     name = _SYNONYMS.get(name, name)
     if name not in _RULES:
+        namesakes.check(name)
         return call(name, _RETURNS.get(name, OTHER), *(() if name == "now" else args))
     try:
         _signature(name).bind(*args)

@@ -235,7 +235,7 @@ class Queries:
         self._only(node, "this", "db", "catalog", "alias", "joins", "only")
         name, schema = folded(node.this), folded(node.args.get("db"))
         if schema == "dpsql" and name.isidentifier():
-            return f"dpsql.{name}", None
+            return f"dpsql.{name}", self._stored(f"dpsql.{name}")
         if schema not in ("", "public"):
             raise self._statement.refusal(
                 node, f"There is no table {schema}.{name} in the schema.", "Tables are in public."
