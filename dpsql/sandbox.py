@@ -29,9 +29,8 @@ _MOST_REMEMBERED = 5000  # characters and rows
 _AMOUNTS = ("total", "spent", "remaining")
 VIEWS = {
     "budget": {"analyst": "VARCHAR"}
-    | dict.fromkeys(
-        (*_AMOUNTS, *(f"delta_{name}" for name in _AMOUNTS), "query_epsilon"), "DOUBLE"
-    ),
+    | dict.fromkeys((*_AMOUNTS, *(f"delta_{name}" for name in _AMOUNTS), "query_epsilon"), "DOUBLE")
+    | {f"rho_{name}": "DOUBLE" for name in _AMOUNTS},
     "history": {"id": "BIGINT", "time": "TIMESTAMP", "analyst": "VARCHAR", "sql": "VARCHAR"}
     | {"epsilon": "DOUBLE", "delta": "DOUBLE", "notes": "VARCHAR"},
 }

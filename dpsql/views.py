@@ -22,7 +22,8 @@ def view_sql(name: str, ledger: Ledger, analyst: str | None, cost: Cost) -> str:
         left = ledger.balance(analyst)
         amounts = (left.total, left.spent, left.remaining)
         deltas = (left.delta_total, left.delta_spent, left.delta_remaining)
-        rows.append([analyst, *map(float, (*amounts, *deltas)), cost.nominal_epsilon])
+        rhos = (left.rho_total, left.rho_spent, left.rho_remaining)
+        rows.append([analyst, *map(float, (*amounts, *deltas, cost.nominal_epsilon, *rhos))])
     else:
         for entry in ledger.history(MOST_HISTORY, analyst):
             stored = ledger.recall(_notes_key(entry.id))

@@ -170,6 +170,8 @@ def test_batch_from_a_file_follows_epsilon_and_says_when_it_does_not_fit(explain
     text = explain("--file", "q.sql", "-e", "1").stdout
     assert "cost ε = 2000; its queries' ε add up to 2001.\nThat is more than remains" in text
     assert explain("-", "-e", "1", stdin=script).stdout == text
+    in_sql = script.replace("\\epsilon 2000", "SET dpsql.epsilon = 2000;")
+    assert explain("-", "-e", "1", stdin=in_sql).stdout == text
 
 
 def test_margin_command_prints_each_aggregate_and_its_assumption(explain):

@@ -120,3 +120,5 @@ def test_zcdp_shows_the_epsilon_asked_for_and_the_rho_that_remains(database):
     document = json.loads(run("budget p.duckdb --format json").stdout)
     assert [(entry["epsilon"], entry["rho"]) for entry in document["history"]] == [(0.02, 0.0002)]
     assert document["rho_spent"] == 0.0002
+    with database.connect(ledger=None) as session:
+        assert session.query("SELECT rho_spent FROM dpsql.budget").rows == [(0.0002,)]

@@ -83,15 +83,19 @@ def explain(
 
 
 def _queries(script: str) -> list[str | tuple[str, str]]:
-    r"""Return a script's statements, each with the ε that an `\epsilon` above it has set."""
+    r"""Return a script's statements, each with the ε that an `\epsilon` or a SET above it has set."""
     from dpsql.display.messages import UsageError
     from dpsql.repl.statements import split
+    from dpsql.statements import Setting, recognise
 
     steps, last = split(script)
     queries: list[str | tuple[str, str]] = []
     epsilon = None
     for step in [*steps, last] if last else steps:
-        if isinstance(step, str):
+        setting = recognise(step) if isinstance(step, str) else None
+        if isinstance(setting, Setting) and setting.name == "epsilon":
+            epsilon = epsilon if setting.verb == "SHOW" else setting.value
+        elif isinstance(step, str):
             queries.append((step, epsilon) if epsilon else step)
         elif step.name == "\\epsilon":
             epsilon = step.argument or epsilon
