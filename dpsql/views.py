@@ -23,7 +23,9 @@ def view_sql(name: str, ledger: Ledger, analyst: str | None, cost: Cost) -> str:
         amounts = (left.total, left.spent, left.remaining)
         deltas = (left.delta_total, left.delta_spent, left.delta_remaining)
         rhos = (left.rho_total, left.rho_spent, left.rho_remaining)
-        rows.append([analyst, *map(float, (*amounts, *deltas, cost.nominal_epsilon, *rhos))])
+        rows.append(
+            [analyst, *map(float, amounts + deltas), cost.nominal_epsilon, *map(float, rhos)]
+        )
     else:
         for entry in ledger.history(MOST_HISTORY, analyst):
             stored = ledger.recall(_notes_key(entry.id))

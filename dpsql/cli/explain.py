@@ -83,7 +83,7 @@ def explain(
 
 
 def _queries(script: str) -> list[str | tuple[str, str]]:
-    r"""Return a script's statements, each with the ε that an `\epsilon` or a SET above it has set."""
+    r"""Return a script's statements, each with the ε that `\epsilon` or SET last gave."""
     from dpsql.display.messages import UsageError
     from dpsql.repl.statements import split
     from dpsql.statements import Setting, recognise
