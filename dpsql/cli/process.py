@@ -19,6 +19,8 @@ class Program(click.Group):
         # a seventh of a small query's time.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        # NumPy's idle threads would spin on the cores that DuckDB needs.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # ε and ± have to be printable whatever the locale. A closed stream is None.
         for stream in filter(None, (sys.stdout, sys.stderr)):
             cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
