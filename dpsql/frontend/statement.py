@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sqlglot import ParseError, TokenError, TokenType, exp
+from sqlglot.parser import Parser as AnyParser
 from sqlglot.tokenizer_core import Token
 
 from dpsql.errors import QueryRefused, point_at
@@ -56,15 +57,7 @@ def parse(sql: str, parameters: Parameters | None) -> Statement:
     tokens = tokenize(sql)
     if (filled := fill_in(sql, tokens, parameters)) != sql:
         sql, tokens = filled, tokenize(filled)
-    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
-        tokens.pop()
-    if not tokens:
-        raise QueryRefused("The query is empty.", hint="Write a SELECT statement.")
-    check_shape(sql, tokens)
-    try:
-        (tree,) = Parser(dialect=DIALECT).parse(with_literals_enclosed(tokens), sql)
-    except ParseError as error:
-        raise syntax_error(sql, tokens, error) from None
+    tree = parse_tokens(sql, tokens, Parser(dialect=DIALECT))
     if not isinstance(tree, exp.Query | exp.Values):
         raise _not_a_select(sql, tokens[0])
     statement = Statement(sql, tree)
@@ -75,6 +68,22 @@ def parse(sql: str, parameters: Parameters | None) -> Statement:
             )
         mend(node)
     return statement
+
+
+def parse_tokens(sql: str, tokens: list[Token], parser: AnyParser) -> exp.Expr:
+    """Return the tree of one statement, in whichever grammar `parser` reads."""
+    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+        tokens.pop()
+    if not tokens:
+        raise QueryRefused("The query is empty.", hint="Write a SELECT statement.")
+    _check_shape(sql, tokens)
+    try:
+        (tree,) = parser.parse(with_literals_enclosed(tokens), sql)
+    except ParseError as error:
+        raise _syntax_error(sql, tokens, error) from None
+    if tree is None:
+        raise _not_a_select(sql, tokens[0])
+    return tree
 
 
 def tokenize(sql: str) -> list[Token]:
@@ -100,7 +109,7 @@ def tokenize(sql: str) -> list[Token]:
         ) from None
 
 
-def check_shape(sql: str, tokens: list[Token]) -> None:
+def _check_shape(sql: str, tokens: list[Token]) -> None:
     if tokens[0].token_type not in _STARTS:
         raise _not_a_select(sql, tokens[0])
     depth = 0
@@ -123,7 +132,7 @@ def _not_a_select(sql: str, first: Token) -> QueryRefused:
     )
 
 
-def syntax_error(sql: str, tokens: list[Token], error: ParseError) -> QueryRefused:
+def _syntax_error(sql: str, tokens: list[Token], error: ParseError) -> QueryRefused:
     found = error.errors[0] if error.errors else {}
     where = (found.get("line"), found.get("col"))
     token = next((t for t in tokens if (t.line, t.col) == where), tokens[-1])

@@ -2,13 +2,12 @@
 
 from typing import Any, ClassVar
 
-from sqlglot import ParseError, TokenError, TokenType, exp
+from sqlglot import TokenError, TokenType, exp
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.parsers.postgres import PostgresParser
 
 from dpsql.errors import QueryRefused
-from dpsql.frontend.precedence import with_literals_enclosed
-from dpsql.frontend.statement import Statement, check_shape, syntax_error, tokenize
+from dpsql.frontend.statement import Statement, parse_tokens, tokenize
 
 DIALECT = Postgres()
 DIALECT.INDEX_OFFSET = 0  # keeps the 1 in x[1] as it is written
@@ -55,14 +54,4 @@ def parse(sql: str) -> Statement:
         raise QueryRefused(
             "A literal is malformed.", hint="Check its quotes and escapes."
         ) from None
-    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
-        tokens.pop()
-    if not tokens:
-        raise QueryRefused("The query is empty.", hint="Write a SELECT statement.")
-    check_shape(sql, tokens)
-    try:
-        (tree,) = _Parser(dialect=DIALECT).parse(with_literals_enclosed(tokens), sql)
-    except ParseError as error:
-        raise syntax_error(sql, tokens, error) from None
-    assert tree is not None
-    return Statement(sql, tree)
+    return Statement(sql, parse_tokens(sql, tokens, _Parser(dialect=DIALECT)))
