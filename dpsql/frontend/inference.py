@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from sqlglot import ParseError, exp
+from sqlglot.tokenizer_core import Token
 
 from dpsql.frontend.statement import tokenize
 from dpsql.syntax import DIALECT, Parser, function_name, to_sql
@@ -71,12 +72,13 @@ _WRAPPERS = (exp.Paren, exp.Neg, exp.Alias, exp.Filter, exp.Window, exp.Ordered)
 
 def parameter_types(sql: str, columns: Mapping[str, str]) -> list[str]:
     """Return the type of $1, $2 and so on, given each column's. Text stands for the unknown."""
-    numbers = [b.text for a, b in pairwise(tokenize(sql)) if a.text == "$" and b.text.isdecimal()]
+    tokens = tokenize(sql)
+    numbers = [b.text for a, b in pairwise(tokens) if a.text == "$" and b.text.isdecimal()]
     count = min(max(map(int, numbers), default=0), MAX_PARAMETERS)
     types, found = _Types(columns), dict[int, str]()
+    places = _places(sql, tokens) if count else []
     # A cast says more than any other place where the same parameter stands.
-    places = sorted(_places(sql), key=lambda p: not isinstance(p.parent, exp.Cast)) if count else []
-    for node in places:
+    for node in sorted(places, key=lambda p: not isinstance(p.parent, exp.Cast)):
         with suppress(RecursionError):
             if int(node.name) not in found and (wanted := types.wanted(node)):
                 found[int(node.name)] = wanted
@@ -90,7 +92,7 @@ def examples(sql: str) -> dict[int, object]:
     {2: 'day'}
     """
     found = {}
-    for place in _places(sql):
+    for place in _places(sql, tokenize(sql)):
         node: exp.Expr = place
         while isinstance(node.parent, exp.Paren | exp.Cast):
             node = node.parent
@@ -99,9 +101,9 @@ def examples(sql: str) -> dict[int, object]:
     return found
 
 
-def _places(sql: str) -> list[exp.Placeholder]:
+def _places(sql: str, tokens: list[Token]) -> list[exp.Placeholder]:
     try:
-        trees = Parser(dialect=DIALECT).parse(tokenize(sql), sql)
+        trees = Parser(dialect=DIALECT).parse(tokens, sql)
     except (ParseError, RecursionError):
         return []  # running it will say what is wrong
     nodes = (node for tree in trees if tree for node in tree.find_all(exp.Placeholder, bfs=False))
