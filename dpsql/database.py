@@ -1,13 +1,12 @@
 """What sessions on one file share: the open data, its ledger, and what was planned on it."""
 
-import os
 import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
+from dpsql.data import Data
 from dpsql.frontend.parameters import fill_in
 from dpsql.frontend.planner import Plan, describe, plan
 from dpsql.frontend.statement import tokenize
@@ -23,7 +22,7 @@ from dpsql.views import view_sql
 
 @dataclass(frozen=True)
 class Source:
-    path: Path
+    data: Data
     schema: Schema
     ledger: str
     data_version: str | None
@@ -36,9 +35,8 @@ class Opened:
     """One version of the file. It closes once the last query on it has finished."""
 
     def __init__(self, source: Source) -> None:
-        self.identity = _identity(source.path)
         self.curator = Curator(
-            source.path, source.schema, source.ledger, source.data_version, source.memory_limit
+            source.data, source.schema, source.ledger, source.data_version, source.memory_limit
         )
         self.sandbox = Sandbox(self.curator.catalog, self.curator.public, source.memory_limit)
         self.plans: Recent[Plan] = Recent()
@@ -99,7 +97,7 @@ class Database:
         # Opening again would start a ledger in memory afresh.
         if self.source.ledger == ":memory:" or not self.opened.close_data.alive:
             return False
-        return _identity(self.source.path) not in (None, self.opened.identity)
+        return self.opened.curator.stale()
 
     def current(self) -> Opened:
         if self.replaced:
@@ -113,14 +111,6 @@ def _named(header: Rows, names: Sequence[str | None] | None) -> Rows:
     if not names or len(names) != len(header.names):
         return header
     return replace(header, names=[a or b for a, b in zip(names, header.names, strict=True)])
-
-
-def _identity(path: Path) -> tuple[int, int, int] | None:
-    try:
-        stat = os.stat(path)
-    except OSError:
-        return None
-    return stat.st_dev, stat.st_ino, stat.st_mtime_ns
 
 
 def _close(sandbox: Sandbox, curator: Curator) -> None:

@@ -8,9 +8,10 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from dpsql import errors, session
+from dpsql.data import PathName
 from dpsql.frontend.parameters import Parameters
 from dpsql.result import Interval, Result
-from dpsql.session import Amount, PathName, Session
+from dpsql.session import Amount, Session
 
 apilevel = "2.0"
 threadsafety = 2  # threads may share a connection, but not a cursor
@@ -118,7 +119,7 @@ def _mapped() -> Iterator[None]:
 
 
 def connect(
-    data: PathName,
+    data: object,
     schema: PathName | None = None,
     *,
     epsilon: Amount | None = None,

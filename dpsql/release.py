@@ -16,8 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpsql.cancellation import check_cancelled, is_cancelled
-from dpsql.engines import Engine, ExactGroups, PublicData
-from dpsql.engines.duckdb import DuckDBFile
+from dpsql.data import Data
+from dpsql.engines import ExactGroups, PublicData
+from dpsql.engines.opening import open_engine
 from dpsql.errors import SchemaError
 from dpsql.ledger import Ledger
 from dpsql.plan.expr import Column
@@ -69,13 +70,13 @@ class Curator:
 
     def __init__(
         self,
-        data: Path,
+        data: Data,
         schema: Schema,
         ledger: str | Path,
         version: str | None,
         memory_limit: str | None,
     ) -> None:
-        self._engine: Engine = DuckDBFile(data, schema, memory_limit)
+        self._engine = open_engine(data, schema, memory_limit)
         self.catalog, self.public = self._engine.catalog, self._engine.public
         version = self._engine.version if version is None else f"tag {version}"
         self._context = version and _digest(_ANSWER_FORMAT, version, schema.tables)
@@ -138,6 +139,9 @@ class Curator:
         return Ticket(
             self, cost, cells, partial(self.ledger.charge, sql=sql, analyst=analyst), fresh
         )
+
+    def stale(self) -> bool:
+        return self._engine.stale()
 
     def close_data(self) -> None:
         self._engine.close()

@@ -1,16 +1,15 @@
 """The library's API. The command, the REPL and every other interface go through a session."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
-from pathlib import Path
 from typing import Literal, Self
 
 from dpsql.cancellation import Cancellation, cancelled_by
+from dpsql.data import Data, PathName
 from dpsql.database import Database, Opened, Source
-from dpsql.errors import DataError, suggest
+from dpsql.errors import DataError
 from dpsql.explanation import Batch, Explanation, Need
 from dpsql.frontend import aggregates, functions, inference
 from dpsql.frontend.parameters import Parameters
@@ -30,13 +29,12 @@ from dpsql.statements import Explain, Setting, plan_lines, recognise
 from dpsql.views import keep_notes
 
 Amount = int | float | str | Decimal | Fraction
-PathName = str | os.PathLike[str]
 
 NOW_STEP = 3600
 
 
 def connect(
-    data: PathName,
+    data: object,
     schema: PathName | None = None,
     *,
     ledger: PathName | None = None,
@@ -53,35 +51,15 @@ def connect(
     identity and modification time in deciding what may be replayed. With `previews="empty"`, a
     request for rows gets none instead of a refusal. now() is rounded down to `now_step` seconds.
     """
-    for name, given in {"data": data, "schema": schema, "ledger": ledger}.items():
-        if not isinstance(given, str | os.PathLike) and (given is not None or name == "data"):
-            wanted = "a DuckDB file" if name == "data" else f"a {name} file"
-            raise DataError(
-                f"The {name} is a {type(given).__name__}.", hint=f"Give the path of {wanted}."
-            )
     if previews not in ("refuse", "empty") or not isinstance(now_step, int) or now_step < 1:
         raise DataError(
             "previews must be 'refuse' or 'empty', and now_step a whole number of seconds.",
             hint="Leave them out for the defaults.",
         )
-    path = Path(data).expanduser()
-    if not os.path.isfile(path):
-        raise DataError(
-            f"There is no database file at {path}.",
-            hint=suggest(path.name, (file.name for file in path.parent.glob("*.duckdb")))
-            or "Give the path of a DuckDB file.",
-        )
-    declared = load_schema(path.with_suffix(".yaml") if schema is None else schema)
-    book = os.path.expanduser(f"{path}.ledger" if ledger is None else ledger)
-    book = book if book == ":memory:" else os.path.abspath(book)
-    target = f"{path.resolve()}.ledger"
-    if ledger is None and os.path.exists(target) and not os.path.exists(book):
-        raise DataError(
-            f"{path} is a link to a file that has a ledger already, and would start a second.",
-            hint=f"Name the ledger, as in --ledger {target}.",
-        )
+    found = Data.of(data)
+    declared, book = load_schema(found.schema_path(schema)), found.ledger_path(ledger)
     source = Source(
-        path.absolute(), declared, book, data_version, memory_limit, previews == "empty", now_step
+        found, declared, book, data_version, memory_limit, previews == "empty", now_step
     )
     return Session(Database(source), analyst)
 

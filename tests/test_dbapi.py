@@ -128,7 +128,7 @@ def test_a_rollback_refunds_nothing_and_an_empty_budget_is_an_operational_error(
 
 
 def test_connecting_maps_its_errors(path):
-    with pytest.raises(dbapi.OperationalError, match="no database file"):
+    with pytest.raises(dbapi.OperationalError, match="no file or folder"):
         dbapi.connect(path.with_name("absent.duckdb"))
     with pytest.raises(dbapi.ProgrammingError, match="ε must be"):
         dbapi.connect(path, ledger=":memory:", epsilon="lots")

@@ -12,6 +12,7 @@ LAYERS = [
     {"__init__", "__main__"},
     {"cli"},
     {"demo"},
+    {"owner"},
     {"repl", "server"},
     {"display"},
     {"sqlalchemy"},
@@ -28,7 +29,7 @@ LAYERS = [
     {"dialects"},
     {"plan"},
     {"privacy"},
-    {"schema", "cancellation", "recent"},
+    {"schema", "data", "cancellation", "recent"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
@@ -75,9 +76,12 @@ def test_errors_depend_on_nothing(imports):
     assert not parts_among(imports["errors"])
 
 
-def test_only_release_imports_the_engines(imports):
-    users = {part for part, names in imports.items() if "engines" in parts_among(names)}
-    assert users - {"engines"} == {"release"}
+@pytest.mark.parametrize(
+    ("exact", "allowed"), [("engines", {"release", "owner"}), ("owner", {"cli"})]
+)
+def test_exact_values_cannot_reach_a_session(imports, exact, allowed):
+    users = {part for part, names in imports.items() if exact in parts_among(names)}
+    assert users - {exact} <= allowed
 
 
 def test_the_guarantee_does_not_rest_on_the_sql_parser(imports):

@@ -56,4 +56,7 @@ class Engine(Protocol):
 
     def run(self, measurement: Measurement) -> ExactGroups: ...
 
+    def stale(self) -> bool:
+        """Return whether what was read on opening has changed, so that it is to be opened again."""
+
     def close(self) -> None: ...

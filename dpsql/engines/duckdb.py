@@ -1,26 +1,24 @@
-"""A DuckDB file, held read-only. No text of the analyst's reaches this connection."""
+"""Measurements run in DuckDB. No text of the analyst's reaches this connection."""
 
-import os
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
 
-from dpsql.dialects.connection import Connection, complaint
-from dpsql.dialects.duckdb import quote, sql
+from dpsql.dialects.connection import complaint
+from dpsql.dialects.duckdb import sql
 from dpsql.engines import ExactGroups
 from dpsql.engines.duckdb_census import Census
 from dpsql.engines.duckdb_public import DuckDBPublic, send_frozen
 from dpsql.engines.duckdb_relations import Writer, one_spelling, select
 from dpsql.engines.duckdb_sql import Known, plain_sql, weighted_sql
-from dpsql.engines.duckdb_tables import DATABASE, create_view, describe, view_sql
-from dpsql.errors import DataError, QueryFailed, QueryRefused, SchemaError
+from dpsql.engines.duckdb_store import Store
+from dpsql.engines.duckdb_tables import create_view, describe, view_sql
+from dpsql.errors import QueryFailed, QueryRefused, SchemaError
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Call, Column, string, walk
 from dpsql.plan.functions.effort import check_effort
@@ -35,20 +33,9 @@ T = TypeVar("T")
 _UNVERIFIED = "The database could not be read to verify its keys."
 
 
-class DuckDBFile:
-    def __init__(self, path: Path, schema: Schema, memory_limit: str | None) -> None:
-        before = _version(path)
-        try:
-            self._connection = Connection(
-                f"SET temp_directory = {quote(f'{path.absolute()}.tmp')};"
-                f"ATTACH {quote(str(path.absolute()))} AS {DATABASE} (TYPE duckdb, READ_ONLY)",
-                memory_limit,
-            )
-        except duckdb.Error as error:
-            raise _unopened(path, error) from None
-        self.version = before if before == _version(path) else None
-        self._file = open(path, "rb")  # noqa: SIM115 - held, to see whether the file changes
-        self._modified = os.fstat(self._file.fileno()).st_mtime_ns
+class DuckDBEngine:
+    def __init__(self, store: Store, schema: Schema) -> None:
+        self._store, self._connection, self.version = store, store.connection, store.version
         try:
             self.catalog = self._guarded(partial(_catalog, schema), _UNVERIFIED)
         except BaseException:
@@ -134,19 +121,18 @@ class DuckDBFile:
         """Read private rows. The engine's own errors can quote them, and so are dropped."""
         with suppress(duckdb.Error), self._connection.cursor() as cursor:
             found = work(cursor)
-            # The lock on the file is lost once this process closes any other handle on it, and
-            # what was verified or counted would not hold of other rows.
-            if os.fstat(self._file.fileno()).st_mtime_ns != self._modified:
-                raise DataError("The database was changed while open.", hint="Connect again.")
+            self._store.confirm()
             return found
         raise QueryFailed(
             failure,
             hint="The owner can check the file, its views, and the memory and disk space left.",
         )
 
+    def stale(self) -> bool:
+        return self._store.stale()
+
     def close(self) -> None:
-        self._connection.close()
-        self._file.close()
+        self._store.close()
 
 
 def _catalog(schema: Schema, cursor: duckdb.DuckDBPyConnection) -> Catalog:
@@ -162,27 +148,3 @@ def _integers(column: Any, factor: int) -> Integers:
     if column.dtype != object and int(column.sum()) * factor < INT64_SAFE:
         return np.asarray(column * factor)
     return np.array([int(value or 0) * factor for value in column.tolist()], dtype=object)
-
-
-def _version(path: Path) -> str:
-    """Return the identity and modification time of the file and of its write-ahead log."""
-    log = Path(f"{path.resolve()}.wal")
-    stats = [file.stat() for file in (path, log) if file.exists()]
-    return repr([(stat.st_dev, stat.st_ino, stat.st_mtime_ns) for stat in stats])
-
-
-def _unopened(path: Path, error: duckdb.Error) -> DataError:
-    if holder := re.search(r"(?:held|open) in\s+(.*?\(PID \d+\))", str(error)):
-        return DataError(
-            f"{path} is open for writing in {holder[1]}.",
-            hint="Close it there, or open it read-only there.",
-        )
-    if isinstance(error, duckdb.ResourceInUseException):
-        return DataError(
-            f"{path} is open for writing in this process.",
-            hint="Close that connection first, or open it with read_only=True.",
-        )
-    return DataError(
-        f"{path} cannot be opened: {complaint(error)}",
-        hint="Give a DuckDB database file. DuckDB's CREATE TABLE t AS FROM 'file.csv' makes one.",
-    )

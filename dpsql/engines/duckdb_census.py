@@ -18,7 +18,7 @@ from dpsql.dialects.duckdb import sql
 from dpsql.engines.bounded import Bounds
 from dpsql.engines.duckdb_relations import Writer, select
 from dpsql.engines.duckdb_sql import Known, corrected_sql, plain_sql
-from dpsql.engines.duckdb_tables import DATABASE
+from dpsql.engines.duckdb_store import DATABASE
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column, columns
 from dpsql.plan.measurement import GRAIN, Measurement

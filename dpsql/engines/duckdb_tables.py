@@ -8,14 +8,13 @@ import duckdb
 from dpsql.dialects.connection import complaint
 from dpsql.dialects.duckdb import identifier, sql
 from dpsql.engines.duckdb_relations import bytewise, select
+from dpsql.engines.duckdb_store import DATABASE
 from dpsql.errors import SchemaError, suggest
 from dpsql.plan import types
 from dpsql.plan.catalog import is_bytewise
 from dpsql.plan.relations import Scan
 from dpsql.plan.types import Type
 from dpsql.schema import Column, Table
-
-DATABASE = "private"
 
 # Stored types that are read as another: the type, and the SQL that converts without failing.
 _CONVERTED = {

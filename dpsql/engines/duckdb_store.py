@@ -1,0 +1,20 @@
+"""Where DuckDB finds the tables: under `private.main` of a locked-down connection."""
+
+from typing import Protocol
+
+from dpsql.dialects.connection import Connection
+
+DATABASE = "private"
+
+
+class Store(Protocol):
+    connection: Connection
+    version: str | None  # as in `Engine`
+
+    def stale(self) -> bool:
+        """Return whether the data has changed, so that it has to be opened again."""
+
+    def confirm(self) -> None:
+        """Raise an error unless the rows just read are those that were there on opening."""
+
+    def close(self) -> None: ...
