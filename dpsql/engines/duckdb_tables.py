@@ -57,7 +57,7 @@ def create_view(
     cursor.execute(f"CREATE VIEW {view_sql(table)} AS {select(items, table_sql(table))}")
 
 
-def describe(cursor: duckdb.DuckDBPyConnection, table: Table) -> list[Stored]:
+def describe(cursor: duckdb.DuckDBPyConnection, table: Table, verify: bool = True) -> list[Stored]:
     """Return how each declared column is stored, and verify the keys that the guarantee needs."""
     try:
         found = cursor.sql(f"FROM {table_sql(table)}")
@@ -68,7 +68,7 @@ def describe(cursor: duckdb.DuckDBPyConnection, table: Table) -> list[Stored]:
     stored = {name: _stored(table, column, spelled) for name, column in table.columns.items()}
     stored |= _with_collations(cursor, table, stored)
     for name, column in table.columns.items():
-        if column.unique:
+        if verify and column.unique:
             _verify_unique(cursor, table, column, stored[name].reader)
     return list(stored.values())
 
