@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
+from benchmarks.events import build_events
+
 COPIES = 1000
 SKEWED_PEOPLE = {"many": 100_000, "few": 1000}
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -67,6 +69,9 @@ class Store:
                     connection.sql(rows).select("person").create(table)
 
         return self._cached("skewed.duckdb", build)
+
+    def events(self, size: int) -> Path:
+        return self._cached(f"events-{size}.duckdb", lambda path: build_events(path, size))
 
     def _tpch(self, variant: str, retype: Callable[[str], str]) -> Path:
         def build(path: Path) -> None:

@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ class Timing(NamedTuple):
 
 def in_turns(repeats: int, *calls: Callable[[int], object]) -> list[Timing]:
     """Time the calls alternately, so that other load on the machine slows them alike."""
-    rounds = [[_seconds(call, run) for call in calls] for run in range(repeats + 1)]
+    rounds = [[seconds(partial(call, run)) for call in calls] for run in range(repeats + 1)]
     return [Timing(first, statistics.median(later)) for first, *later in zip(*rounds, strict=True)]
 
 
@@ -31,7 +32,7 @@ def output_of(command: Sequence[str | Path]) -> str:
     return done.stdout
 
 
-def _seconds(call: Callable[[int], object], run: int) -> float:
+def seconds(call: Callable[[], object]) -> float:
     start = time.perf_counter()
-    call(run)
+    call()
     return time.perf_counter() - start

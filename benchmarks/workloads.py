@@ -129,28 +129,3 @@ NO_CAP = [
     _uncapped("SUM(l_quantity)", "lineitem", "customers", 0.013),
 ]
 SKEWED, TOO_FEW = _skewed("many"), _skewed("few")
-
-# These have no targets. They show what queries that nobody tuned for can expect.
-EVERYDAY = [
-    Query(name, LINE_ITEMS, sql)
-    for name, sql in {
-        "filtered revenue": """
-            SELECT SUM(l_extendedprice * l_discount) FROM lineitem
-            WHERE year(l_shipdate) = 1995 AND l_discount > 0.03 AND l_quantity < 30""",
-        "running total by month": """
-            SELECT date_trunc('month', l_shipdate) AS month, SUM(COUNT(*)) OVER (ORDER BY month)
-            FROM lineitem GROUP BY month""",
-        "share of late items": """
-            SELECT l_shipmode, AVG((l_receiptdate > l_commitdate)::INT) AS late
-            FROM lineitem GROUP BY ALL ORDER BY late DESC""",
-        "text search": """
-            SELECT lower(l_shipmode), count_if(l_comment LIKE '%urgent%' OR l_comment LIKE 'a%')
-            FROM lineitem GROUP BY 1""",
-        "ROLLUP with STDDEV": """
-            SELECT l_returnflag, l_shipmode, STDDEV(l_extendedprice * (1 - l_discount))
-            FROM lineitem GROUP BY ROLLUP (l_returnflag, l_shipmode)""",
-        "top ten suppliers": """
-            SELECT l_suppkey, SUM(l_quantity) AS units
-            FROM lineitem GROUP BY l_suppkey ORDER BY units DESC LIMIT 10""",
-    }.items()
-]

@@ -12,14 +12,15 @@ from click.testing import CliRunner
 from benchmarks import pages
 from benchmarks.__main__ import main
 from benchmarks.data import COPIES, SKEWED_PEOPLE, Store
+from benchmarks.events import QUERIES
 from benchmarks.peers import Peer, Peers
 from benchmarks.queries import read_queries
 from benchmarks.scoring import Truth
-from benchmarks.sections import SECTIONS, accuracy, budget, caps, everyday, sampler, tpch
+from benchmarks.sections import SECTIONS, accuracy, budget, caps, events, sampler, tpch
 from benchmarks.setting import Setting
 from benchmarks.table import Table, against, figure
 from benchmarks.timing import in_turns
-from benchmarks.workloads import ACCURACY, EVERYDAY, NO_CAP, SMALL, SPEED
+from benchmarks.workloads import ACCURACY, NO_CAP, SMALL, SPEED
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmark needs Linux.")
 
@@ -65,13 +66,16 @@ def test_dashboard_costs_one_segment_once_and_zcdp_answers_more(setting, monkeyp
     assert measured[5:7] == ["50", "114"]
 
 
-def test_everyday_query_runs_on_small_and_large_data(setting, monkeypatch):
-    monkeypatch.setattr(everyday, "EVERYDAY", EVERYDAY[:1])
-    assert [row["scale"] for row in everyday.measure(setting).rows] == ["0.0001", "0.01"]
+def test_an_event_query_is_paid_for_through_each_interface(setting, monkeypatch):
+    monkeypatch.setattr(events, "QUERIES", dict([*QUERIES.items()][1:2]))
+    monkeypatch.setattr(events, "LARGE", 200_000)
+    row, mean = events.measure(setting).rows
+    assert [row[f"{size} events, ms"].count("/") for size in ("1,000", "2,000")] == [3, 3]
+    assert mean["ratio"] == row["ratio"]
 
 
-@pytest.mark.parametrize("query", [SMALL, *EVERYDAY], ids=lambda query: query.name)
-def test_every_timed_run_pays_for_fresh_noise(query, setting):
+def test_every_timed_run_pays_for_fresh_noise(setting):
+    query = SMALL
     with setting.open(query.dataset) as (session, _):
         before = session.budget().spent
         setting.race(replace(query, runs=1))

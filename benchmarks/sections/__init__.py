@@ -6,7 +6,7 @@ from benchmarks.sections import (
     accuracy,
     budget,
     caps,
-    everyday,
+    events,
     growth,
     memory,
     sampler,
@@ -30,5 +30,5 @@ SECTIONS: dict[str, Callable[[Setting], Table]] = {
     "caps": caps.measure,
     "skew": caps.measure_skewed,
     "budget": budget.measure,
-    "everyday": everyday.measure,
+    "events": events.measure,
 }

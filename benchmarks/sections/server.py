@@ -1,17 +1,14 @@
 """What `dpsql serve` adds to a small query, and how many replays it serves to many clients."""
 
 import asyncio
-import re
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import asyncpg
 import psycopg
 
 import dpsql
+from benchmarks.serving import ANALYST, client_of, serving
 from benchmarks.setting import Setting
 from benchmarks.table import Table, against, duration, figure, verdict
 from benchmarks.timing import in_turns
@@ -21,16 +18,15 @@ CLIENTS = 32
 REPLAYS = 40  # for each client and repeat
 TARGET_MILLISECONDS, TARGET_RATE = 1, 1000
 
-_NAME = "benchmark"
-
 
 def measure(setting: Setting) -> Table:
-    with setting.open(SMALL.dataset) as (owner, _):
-        owner.ledger.add_analyst(_NAME, password=_NAME, replace=True)
-        with _serving(setting) as url, psycopg.connect(url, autocommit=True) as client:
-            client.prepare_threshold = None
-            rows = _added(setting, owner.fork(_NAME), client)
-            rate = asyncio.run(_rate(url, REPLAYS * setting.repeats))
+    with (
+        setting.open(SMALL.dataset) as (owner, _),
+        serving(setting, owner, SMALL.dataset) as url,
+        client_of(url) as client,
+    ):
+        rows = _added(setting, owner.fork(ANALYST), client)
+        rate = asyncio.run(_rate(url, REPLAYS * setting.repeats))
     many = {"target": figure(TARGET_RATE), "measured": figure(rate)}
     name = f"replays a second to {CLIENTS} clients"
     return Table([*rows, {"measure": name, **many, "result": verdict(rate >= TARGET_RATE)}])
@@ -73,19 +69,3 @@ async def _rate(url: str, replays: int) -> float:
     seconds = time.perf_counter() - start
     await asyncio.gather(*(client.close() for client in clients))
     return CLIENTS * replays / seconds
-
-
-@contextmanager
-def _serving(setting: Setting) -> Iterator[str]:
-    log, data = setting.scratch / "server.log", SMALL.dataset.database(setting.store)
-    options = "--schema", SMALL.dataset.schema, "--ledger", setting.ledger, "--port", "0"
-    command = [sys.executable, "-m", "dpsql", "serve", data, *options]
-    with log.open("w") as output, subprocess.Popen(command, stderr=output) as process:
-        try:
-            while not (port := re.search(r"port (\d+)\.", log.read_text("utf-8"))):
-                if process.poll() is not None:
-                    raise RuntimeError(f"dpsql serve failed:\n{log.read_text('utf-8')}")
-                time.sleep(0.05)
-            yield f"postgresql://{_NAME}:{_NAME}@127.0.0.1:{port[1]}/people"
-        finally:
-            process.terminate()
