@@ -43,7 +43,7 @@ class DuckDBEngine:
             raise
         self._writer = Writer({key: view_sql(table) for key, table in schema.tables.items()})
         self.public = DuckDBPublic(self._connection, self._writer)
-        self._census = Census(self.catalog, self._writer)
+        self._census = Census(self.catalog, self._writer, store.steady_views)
         self._general_sql = lru_cache(maxsize=32)(self._write)
 
     def verify_one_value_each(self, stored: Sequence[Column]) -> None:

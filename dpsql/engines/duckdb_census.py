@@ -36,8 +36,8 @@ class _Count:
 
 
 class Census:
-    def __init__(self, catalog: Catalog, writer: Writer) -> None:
-        self._catalog, self._writer = catalog, writer
+    def __init__(self, catalog: Catalog, writer: Writer, steady_views: frozenset[str]) -> None:
+        self._catalog, self._writer, self._steady_views = catalog, writer, steady_views
         self._lock = threading.Lock()
         self._stored: set[str] | None = None
         self._ends: dict[Column, tuple[Any, ...]] = {}
@@ -122,6 +122,7 @@ class Census:
             stored = "schema_name = 'main' AND sql NOT LIKE '%GENERATED ALWAYS%'"
             query = f"SELECT table_name {listing} AND {stored}"
             self._stored = {name.lower() for (name,) in cursor.execute(query).fetchall()}
+            self._stored |= self._steady_views
         return self._stored
 
     def _count(self, cursor: duckdb.DuckDBPyConnection, table: str) -> _Count:

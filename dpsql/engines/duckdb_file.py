@@ -13,6 +13,8 @@ from dpsql.errors import DataError
 
 
 class DatabaseFile:
+    steady_views: frozenset[str] = frozenset()
+
     def __init__(self, path: Path, memory_limit: str | None) -> None:
         self._path, self._identity, before = path, _identity(path), _version(path)
         try:

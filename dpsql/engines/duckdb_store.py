@@ -10,6 +10,8 @@ DATABASE = "private"
 class Store(Protocol):
     connection: Connection
     version: str | None  # as in `Engine`
+    # The views, in lower case, that give the same rows each time for as long as `confirm` passes.
+    steady_views: frozenset[str]
 
     def stale(self) -> bool:
         """Return whether the data has changed, so that it has to be opened again."""

@@ -1,5 +1,10 @@
 """Choose the engine, and the store under it, for each kind of data."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import duckdb
+
 from dpsql.data import Data
 from dpsql.engines import Engine
 from dpsql.engines.duckdb import DuckDBEngine
@@ -15,6 +20,35 @@ def open_engine(data: Data, schema: Schema, memory_limit: str | None = None) -> 
 
 def open_store(data: Data, schema: Schema, memory_limit: str | None = None) -> Store:
     """Open the tables in DuckDB, with their keys not yet verified."""
-    if data.kind != "database" or data.path is None:
-        raise DataError("The data is not a DuckDB file.", hint="Give the path of one.")
-    return DatabaseFile(data.path, memory_limit)
+    if data.path is None:
+        raise _no_path()
+    if data.kind == "database":
+        return DatabaseFile(data.path, memory_limit)
+    from dpsql.engines.files.store import Files  # a database need not wait for it
+
+    return Files(data.path, schema, memory_limit)
+
+
+@contextmanager
+def survey(data: Data) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Yield a cursor that can DESCRIBE each table under `private.main`, with no schema.
+
+    A CSV file's table is empty, and its types are guessed from the file's first rows.
+    """
+    from dpsql.engines.files.survey import survey_files
+
+    if data.path is None:
+        raise _no_path()
+    if data.kind == "database":
+        with closing(DatabaseFile(data.path, None)) as store, store.connection.cursor() as cursor:
+            yield cursor
+    else:
+        with survey_files(data.path) as cursor:
+            yield cursor
+
+
+def _no_path() -> DataError:
+    return DataError(
+        "This needs data that has a path.",
+        hint="Give a DuckDB, CSV, TSV or Parquet file, or a folder of tables.",
+    )

@@ -40,6 +40,25 @@ class Link:
 
 
 @dataclass(frozen=True)
+class CsvOptions:
+    """How a table's CSV files are written, where a file cannot say. None is the default rule."""
+
+    delimiter: str | None = None
+    decimal_separator: str | None = None
+    thousands_separator: str | None = None
+    decimal_places: int = 6
+    date_format: str | None = None
+    timestamp_format: str | None = None
+    nulls: tuple[str, ...] | None = None
+    encoding: str = "utf-8"
+    skip: int | None = None
+    header: bool = True
+    row_names: bool = False
+    blank_rows: str | None = None  # "skip" or "keep"
+    total_rows: str | None = None
+
+
+@dataclass(frozen=True)
 class Table:
     name: str
     columns: Mapping[str, Column]  # by lower-case name, in the file's order
@@ -48,6 +67,9 @@ class Table:
     row_count: int | None = None
     description: str | None = None
     place: str | None = field(default=None, compare=False, repr=False)
+    # Replay keys digest a table's repr. These two are part of the data's version instead.
+    file: str | None = field(default=None, repr=False)
+    csv: CsvOptions = field(default=CsvOptions(), repr=False)
 
 
 @dataclass(frozen=True)

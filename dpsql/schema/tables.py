@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from dpsql.errors import suggest
 from dpsql.schema import columns
-from dpsql.schema.model import Column, Link, Table
+from dpsql.schema.files import read_csv_options, read_file
+from dpsql.schema.model import Column, CsvOptions, Link, Table
 from dpsql.schema.node import Node
 from dpsql.schema.scalars import read_boolean, read_count
 
-_KEYS = ("privacy_unit", "public", "max_rows", "row_count", "description", "columns")
+_KEYS = ("privacy_unit", "public", "max_rows", "row_count", "description", "columns", "file", "csv")
 _EXAMPLE = "survey: {privacy_unit: row, columns: {age: {type: integer}}}"
 _LINK_EXAMPLE = "privacy_unit: {via: order_id, references: orders.id}"
 
@@ -73,6 +74,8 @@ def _read_table(key: Node, node: Node) -> tuple[Table, Node | None]:
         row_count=read_count(fields["row_count"], 0) if "row_count" in fields else None,
         description=fields["description"].text() if "description" in fields else None,
         place=key.place,
+        file=read_file(fields["file"]) if "file" in fields else None,
+        csv=read_csv_options(fields["csv"]) if "csv" in fields else CsvOptions(),
     )
     return table, fields.get("privacy_unit")
 
