@@ -34,8 +34,8 @@ class Source:
 class Opened:
     """One version of the file. It closes once the last query on it has finished."""
 
-    def __init__(self, source: Source) -> None:
-        self.curator = Curator(
+    def __init__(self, source: Source, curator: Curator | None = None) -> None:
+        self.curator = curator or Curator(
             source.data, source.schema, source.ledger, source.data_version, source.memory_limit
         )
         self.sandbox = Sandbox(self.curator.catalog, self.curator.public, source.memory_limit)

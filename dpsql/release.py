@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from dpsql.cancellation import check_cancelled, is_cancelled
 from dpsql.data import Data
-from dpsql.engines import ExactGroups, PublicData
+from dpsql.engines import Engine, ExactGroups, PublicData
 from dpsql.engines.opening import open_engine
 from dpsql.errors import SchemaError
 from dpsql.ledger import Ledger
@@ -75,8 +75,9 @@ class Curator:
         ledger: str | Path,
         version: str | None,
         memory_limit: str | None,
+        engine: Engine | None = None,  # where the owner's audit has opened the data already
     ) -> None:
-        self._engine = open_engine(data, schema, memory_limit)
+        self._engine = engine or open_engine(data, schema, memory_limit)
         self.catalog, self.public = self._engine.catalog, self._engine.public
         version = self._engine.version if version is None else f"tag {version}"
         self._context = version and _digest(_ANSWER_FORMAT, version, schema.tables)
@@ -214,7 +215,7 @@ class Ticket:
         # Charge first: a crash mid-query must not buy a free look at the data.
         self._pay_for(measurement)
         curator, key = self._curator, self._keys[measurement]
-        release = self._releases[measurement] = _add_noise(
+        release = self._releases[measurement] = released(
             measurement, curator._engine.run(measurement)
         )
         if curator._context:
@@ -269,7 +270,14 @@ def exact_cells(measurement: Measurement, exact: ExactGroups) -> Integers:
     if measurement.domains is None:
         return measurement.mechanism.exact_cells(exact.sums)
     position = positions(measurement.domains, exact.keys, len(exact.sums[0].rows))
-    groups = math.prod(measurement.shape or ())
+    sums = sums_at(measurement, exact, position, math.prod(measurement.shape or ()))
+    return measurement.mechanism.exact_cells(sums)
+
+
+def sums_at(
+    measurement: Measurement, exact: ExactGroups, position: NDArray[np.int64], groups: int
+) -> list[Sums]:
+    """Add each of the groups found to the one of `groups` that is its `position`."""
 
     def spread(found: Integers) -> Integers:
         every = np.zeros(groups, dtype=found.dtype)
@@ -283,14 +291,19 @@ def exact_cells(measurement: Measurement, exact: ExactGroups) -> Integers:
         histogram = np.zeros((groups, size + 1), dtype=np.int64)
         np.add.at(histogram, (position, bins), rows.astype(np.int64))
         sums = [sums[0]._replace(rows=histogram[:, :size])]  # without the NULLs
-    return measurement.mechanism.exact_cells(sums)
+    return sums
 
 
-def _add_noise(measurement: Measurement, exact: ExactGroups) -> Release:
+def released(measurement: Measurement, exact: ExactGroups) -> Release:
+    return add_noise(measurement, exact_cells(measurement, exact), exact.keys)
+
+
+def add_noise(measurement: Measurement, cells: Integers, found: list[list[KeyValue]]) -> Release:
+    """Noise the cells, and keep only those of the keys `found` that may be shown."""
     mechanism = measurement.mechanism
-    noisy, keys = mechanism.add_noise(exact_cells(measurement, exact)), []
+    noisy, keys = mechanism.add_noise(cells), []
     if measurement.domains is None:
         kept = mechanism.passes(noisy)
         noisy, flags = noisy[kept], kept.tolist()
-        keys = [list(compress(values, flags)) for values in exact.keys]
+        keys = [list(compress(values, flags)) for values in found]
     return Release(noisy.astype(np.float64) / mechanism.unit, keys)
