@@ -7,25 +7,24 @@ from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import duckdb
-import numpy as np
 
 from dpsql.dialects.connection import complaint
 from dpsql.dialects.duckdb import sql
 from dpsql.engines import ExactGroups
 from dpsql.engines.duckdb_census import Census
 from dpsql.engines.duckdb_public import DuckDBPublic, send_frozen
-from dpsql.engines.duckdb_relations import Writer, one_spelling, select
+from dpsql.engines.duckdb_relations import DuckDBWriter, one_spelling
 from dpsql.engines.duckdb_sql import Known, plain_sql, weighted_sql
 from dpsql.engines.duckdb_store import Store
 from dpsql.engines.duckdb_tables import create_view, describe, view_sql
+from dpsql.engines.relations import select
+from dpsql.engines.sums import exact_groups
 from dpsql.errors import QueryFailed, QueryRefused, SchemaError
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Call, Column, string, walk
 from dpsql.plan.functions.effort import check_effort
 from dpsql.plan.measurement import Measurement
 from dpsql.plan.relations import Relation
-from dpsql.privacy.cells import Sums
-from dpsql.privacy.samplers import INT64_SAFE, Integers
 from dpsql.schema import Schema
 
 T = TypeVar("T")
@@ -41,7 +40,7 @@ class DuckDBEngine:
         except BaseException:
             self.close()
             raise
-        self._writer = Writer({key: view_sql(table) for key, table in schema.tables.items()})
+        self._writer = DuckDBWriter({key: view_sql(table) for key, table in schema.tables.items()})
         self.public = DuckDBPublic(self._connection, self._writer)
         self._census = Census(self.catalog, self._writer, store.steady_views)
         self._general_sql = lru_cache(maxsize=32)(self._write)
@@ -102,20 +101,7 @@ class DuckDBEngine:
             return cursor.execute(query).fetchnumpy(), factor
 
         found, factor = self._guarded(fetch, "The query could not finish. Its charge stands.")
-        rows = _integers(found["n"], factor)
-        absent = np.zeros(len(rows), dtype=np.int64)
-
-        def sums(i: int) -> Sums:
-            names = (f"{name}{i}" for name in Sums._fields[1:])
-            return Sums(
-                rows, *(_integers(found[n], factor) if n in found else absent for n in names)
-            )
-
-        return ExactGroups(
-            keys=[found[f"group{i}"].tolist() for i in range(len(measurement.keys))],
-            sums=[sums(i) for i in range(len(measurement.statistics))],
-            bins=found["bin"].tolist() if "bin" in found else None,
-        )
+        return exact_groups(measurement, found, factor)
 
     def _guarded(self, work: Callable[[duckdb.DuckDBPyConnection], T], failure: str) -> T:
         """Read private rows. The engine's own errors can quote them, and so are dropped."""
@@ -141,10 +127,3 @@ def _catalog(schema: Schema, cursor: duckdb.DuckDBPyConnection) -> Catalog:
     for key, table in schema.tables.items():
         create_view(cursor, table, catalog.scans[key], stored[key])
     return catalog
-
-
-def _integers(column: Any, factor: int) -> Integers:
-    """Return counts, or sums that came as text, times `factor`. The sum of no rows is 0."""
-    if column.dtype != object and int(column.sum()) * factor < INT64_SAFE:
-        return np.asarray(column * factor)
-    return np.array([int(value or 0) * factor for value in column.tolist()], dtype=object)

@@ -16,9 +16,9 @@ import duckdb
 
 from dpsql.dialects.duckdb import sql
 from dpsql.engines.bounded import Bounds
-from dpsql.engines.duckdb_relations import Writer, select
 from dpsql.engines.duckdb_sql import Known, corrected_sql, plain_sql
 from dpsql.engines.duckdb_store import DATABASE
+from dpsql.engines.relations import Writer, select
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column, columns
 from dpsql.plan.measurement import GRAIN, Measurement

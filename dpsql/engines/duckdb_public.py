@@ -10,7 +10,8 @@ import numpy as np
 
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import key_sql, sql
-from dpsql.engines.duckdb_relations import Writer, one_spelling, select
+from dpsql.engines.duckdb_relations import one_spelling
+from dpsql.engines.relations import Writer, select
 from dpsql.errors import DataError
 from dpsql.plan.expr import Expr
 from dpsql.plan.measurement import MAX_PUBLIC_GROUPS, KeyValue

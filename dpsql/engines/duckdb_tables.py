@@ -7,8 +7,9 @@ import duckdb
 
 from dpsql.dialects.connection import complaint
 from dpsql.dialects.duckdb import identifier, sql
-from dpsql.engines.duckdb_relations import bytewise, select
+from dpsql.engines.duckdb_relations import bytewise
 from dpsql.engines.duckdb_store import DATABASE
+from dpsql.engines.relations import select
 from dpsql.errors import SchemaError, suggest
 from dpsql.plan import types
 from dpsql.plan.catalog import is_bytewise
