@@ -38,15 +38,22 @@ class Data:
             "call register(name, frame) on a DuckDB connection, and give that.",
         )
 
+    @property
+    def name(self) -> str:
+        """Return the data's name without its suffix. An address can hold a token, so is not it."""
+        if self.path is None:
+            return self.kind
+        name = self.path.name
+        if self.path.is_dir() and not name.lower().endswith(FILE_SUFFIXES):
+            return name  # a folder called tpch-0.1 has no suffix to replace
+        return Path(name[:-3] if name.lower().endswith(".gz") else name).stem
+
     def schema_path(self, given: PathName | None) -> Path:
         if given is not None:
             return Path(_checked(given, "schema"))
         if self.path is None:
             raise _unplaced("schema", "")
-        name = self.path.name
-        bare = name[:-3] if name.lower().endswith(".gz") else name
-        # A folder called tpch-0.1 has no suffix to replace.
-        return self.path.with_name(f"{name if self.path.is_dir() else Path(bare).stem}.yaml")
+        return self.path.parent / f"{self.name}.yaml"
 
     def ledger_path(self, given: PathName | None) -> str:
         if given is not None:

@@ -1,4 +1,4 @@
-"""What sessions on one file share: the open data, its ledger, and what was planned on it."""
+"""What sessions on the same data share: the open engine, its ledger, and what was planned on it."""
 
 import threading
 import weakref
@@ -12,9 +12,10 @@ from dpsql.frontend.planner import Plan, describe, plan
 from dpsql.frontend.statement import tokenize
 from dpsql.frontend.surroundings import Surroundings
 from dpsql.kept import Kept
+from dpsql.ledger import Ledger
 from dpsql.question import Question
 from dpsql.recent import Recent
-from dpsql.release import Curator
+from dpsql.release import Curator, open_ledger
 from dpsql.sandbox import VIEWS, Rows, Sandbox
 from dpsql.schema import Schema
 from dpsql.views import view_sql
@@ -32,12 +33,10 @@ class Source:
 
 
 class Opened:
-    """One version of the file. It closes once the last query on it has finished."""
+    """One version of the data. It closes once the last query on it has finished."""
 
     def __init__(self, source: Source, curator: Curator | None = None) -> None:
-        self.curator = curator or Curator(
-            source.data, source.schema, source.ledger, source.data_version, source.memory_limit
-        )
+        self.curator = curator or _curator(source, source.ledger)
         self.sandbox = Sandbox(self.curator.catalog, self.curator.public, source.memory_limit)
         self.plans: Recent[Plan] = Recent()
         self.answers: Recent[Kept] = Recent()
@@ -86,25 +85,41 @@ class Opened:
 
 
 class Database:
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.opened = Opened(source)
-        self._lock = threading.Lock()
+    def __init__(self, source: Source, deferred: bool = False) -> None:
+        """With `deferred`, open only the ledger until something needs the data."""
+        self.source, self._lock, self._closed = source, threading.Lock(), False
+        self.opened = None if deferred else Opened(source)
+        self.ledger = (
+            self.opened.curator.ledger
+            if self.opened
+            else open_ledger(source.data, source.schema, source.ledger, source.data_version)
+        )
 
-    @property
-    def replaced(self) -> bool:
-        """Return whether the file has changed, or another has been renamed into its place."""
-        # Opening again would start a ledger in memory afresh.
-        if self.source.ledger == ":memory:" or not self.opened.close_data.alive:
-            return False
-        return self.opened.curator.stale()
+    def is_stale(self, opened: Opened, sql: str | None) -> bool:
+        """Return whether the data has changed since `opened`, in a way that `sql` could see."""
+        return not self._closed and opened.curator.stale(sql)
 
-    def current(self) -> Opened:
-        if self.replaced:
+    def current(self, sql: str | None = None) -> Opened:
+        opened = self.opened
+        while not opened or self.is_stale(opened, sql):
             with self._lock:
-                if self.replaced:
-                    self.opened = Opened(self.source)
-        return self.opened
+                if self.opened is opened:
+                    # The ledger stays open, so that one in memory keeps what was spent.
+                    self.opened = fresh = Opened(self.source, _curator(self.source, self.ledger))
+                    self.ledger = fresh.curator.ledger
+                    return fresh
+                opened = self.opened
+        return opened
+
+    def close(self) -> None:
+        self._closed = True
+        if self.opened:
+            self.opened.close_data()
+        self.ledger.close()
+
+
+def _curator(source: Source, ledger: str | Ledger) -> Curator:
+    return Curator(source.data, source.schema, ledger, source.data_version, source.memory_limit)
 
 
 def _named(header: Rows, names: Sequence[str | None] | None) -> Rows:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from dpsql.cancellation import check_cancelled, is_cancelled
 from dpsql.data import Data
 from dpsql.engines import Engine, ExactGroups, PublicData
-from dpsql.engines.opening import open_engine
+from dpsql.engines.opening import open_engine, version_of
 from dpsql.errors import SchemaError
 from dpsql.ledger import Ledger
 from dpsql.plan.expr import Column
@@ -28,9 +28,9 @@ from dpsql.plan.relations import Match, Scan
 from dpsql.privacy.cells import Sums
 from dpsql.privacy.cost import Cost
 from dpsql.privacy.samplers import Integers
-from dpsql.schema import Schema, partition_values
+from dpsql.schema import CsvOptions, Schema, partition_values
 
-__all__ = ["Curator", "Origin", "PublicData", "Release", "Ticket"]
+__all__ = ["Curator", "Origin", "PublicData", "Release", "Ticket", "open_ledger"]
 
 # Part of every replay key, so that an answer stored in another layout is never misread.
 _ANSWER_FORMAT = 1
@@ -72,23 +72,24 @@ class Curator:
         self,
         data: Data,
         schema: Schema,
-        ledger: str | Path,
+        ledger: str | Path | Ledger,
         version: str | None,
         memory_limit: str | None,
         engine: Engine | None = None,  # where the owner's audit has opened the data already
     ) -> None:
         self._engine = engine or open_engine(data, schema, memory_limit)
         self.catalog, self.public = self._engine.catalog, self._engine.public
-        version = self._engine.version if version is None else f"tag {version}"
+        version = self._engine.version if version is None else _tagged(version, schema)
         self._context = version and _digest(_ANSWER_FORMAT, version, schema.tables)
-        attributes, budget = partition_values(schema), schema.budget
+        attributes = partition_values(schema)
         try:
             declared = {self._stored(name): [*map(_text, values)] for name, values in attributes}
             self._partition = Partition(declared, self.public.distinct)
             self._engine.verify_one_value_each(list(declared))
-            total = Cost(budget.epsilon, budget.delta)
-            self.ledger = Ledger(
-                ledger, total, budget.accounting, partition=attributes, data_version=version
+            self.ledger = (
+                ledger.at_version(version)
+                if isinstance(ledger, Ledger)
+                else _ledger(ledger, schema, version)
             )
         except BaseException:
             self._engine.close()
@@ -141,8 +142,8 @@ class Curator:
             self, cost, cells, partial(self.ledger.charge, sql=sql, analyst=analyst), fresh
         )
 
-    def stale(self) -> bool:
-        return self._engine.stale()
+    def stale(self, sql: str | None) -> bool:
+        return self._engine.stale(sql)
 
     def close_data(self) -> None:
         self._engine.close()
@@ -251,6 +252,24 @@ class Ticket:
         if not cost.fits(self._left):
             raise ValueError("The measurements cost more than was reserved for them.")
         self._left -= cost
+
+
+def open_ledger(data: Data, schema: Schema, path: str, version: str | None) -> Ledger:
+    """Open the ledger as a `Curator` would, and leave the data unread."""
+    version = version_of(data, schema) if version is None else _tagged(version, schema)
+    return _ledger(path, schema, version)
+
+
+def _ledger(path: str | Path, schema: Schema, version: str | None) -> Ledger:
+    budget, attributes = schema.budget, partition_values(schema)
+    total = Cost(budget.epsilon, budget.delta)
+    return Ledger(path, total, budget.accounting, partition=attributes, data_version=version)
+
+
+def _tagged(tag: str, schema: Schema) -> str:
+    """The same files are other data once they are read in another way."""
+    read = [(t.name, t.file, t.csv) for t in schema.tables.values()]
+    return f"tag {tag}" + "".join(repr(each) for each in read if each[1:] != (None, CsvOptions()))
 
 
 def _listed(cells: Cells) -> list[int] | None:

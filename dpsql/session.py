@@ -44,10 +44,13 @@ def connect(
     now_step: int = NOW_STEP,
     memory_limit: str | None = None,
 ) -> "Session":
-    """Open a DuckDB file for private queries.
+    """Open data for private queries.
 
-    `schema` defaults to the file's path with the suffix .yaml, and `ledger` to its path plus
-    .ledger. Charges count against the quota of `analyst`. `data_version` replaces the file's
+    `data` is the path of a DuckDB, CSV, TSV or Parquet file or of a folder of tables, an open
+    DuckDB connection, or a SparkSession or its address.
+
+    `schema` defaults to the data's path with the suffix .yaml, and `ledger` to its path plus
+    .ledger. Charges count against the quota of `analyst`. `data_version` replaces the files'
     identity and modification time in deciding what may be replayed. With `previews="empty"`, a
     request for rows gets none instead of a refusal. now() is rounded down to `now_step` seconds.
     """
@@ -62,6 +65,17 @@ def connect(
         found, declared, book, data_version, memory_limit, previews == "empty", now_step
     )
     return Session(Database(source), analyst)
+
+
+def connect_to_ledger(
+    data: object, schema: PathName | None, ledger: PathName | None, analyst: str | None = None
+) -> "Session":
+    """Return a session for the budget and the analysts, which reads no data until it is queried."""
+    found = Data.of(data)
+    declared, book = load_schema(found.schema_path(schema)), found.ledger_path(ledger)
+    source = Source(found, declared, book, None, None, False, NOW_STEP)
+    # A database opens at once, and any other file is taken for one, so that path is checked.
+    return Session(Database(source, deferred=found.kind != "database"), analyst)
 
 
 class Session:
@@ -82,7 +96,7 @@ class Session:
 
     @property
     def ledger(self) -> Ledger:
-        return self._database.opened.curator.ledger
+        return self._database.ledger
 
     def query(
         self,
@@ -107,10 +121,9 @@ class Session:
             case Explain(query):
                 found = self.explain(query, parameters, dialect=dialect, **asking)
                 return _free(Rows(["QUERY PLAN"], ["VARCHAR"], [*zip(plan_lines(found))]))
-        with self._working() as opened:
-            return self._answer(
-                opened, self._ask(sql, parameters, self.cost(**asking), dialect), fresh
-            )
+        question = self._ask(sql, parameters, self.cost(**asking), dialect)
+        with self._working(sql) as opened:
+            return self._answer(opened, question, fresh)
 
     def kept(
         self,
@@ -123,12 +136,11 @@ class Session:
     ) -> Result | None:
         """Return the replay of SQL that was answered before, if that takes no work."""
         question = self._ask(sql, parameters, self.cost(epsilon, delta), dialect)
-        found = self._database.opened.answers.get(question)
-        return (
-            found.replayed()
-            if found and not self._database.replaced and found.is_current(self.ledger)
-            else None
-        )
+        opened = self._database.opened
+        if not opened or not (found := opened.answers.get(question)):
+            return None
+        usable = not self._database.is_stale(opened, sql) and found.is_current(self.ledger)
+        return found.replayed() if usable else None
 
     def describe(
         self, sql: str, parameters: Parameters | None = None, *, dialect: str = "duckdb"
@@ -140,13 +152,14 @@ class Session:
             case Explain():
                 names = ["QUERY PLAN"]
             case _:
-                with self._working() as opened:
-                    return _free(opened.describe(self._ask(sql, parameters, Cost(), dialect)))
+                question = self._ask(sql, parameters, Cost(), dialect)
+                with self._working(sql) as opened:
+                    return _free(opened.describe(question))
         return _free(Rows(names, ["VARCHAR"] * len(names), []))
 
     def parameter_types(self, sql: str, *, dialect: str = "duckdb") -> list[str]:
         """Return the types that $1, $2 and so on seem to have, which is the same in any dialect."""
-        tables = self._database.opened.tables.values()
+        tables = self._database.current("").tables.values()
         return inference.parameter_types(
             sql, {n.lower(): t for each in tables for n, t in each.items()}
         )
@@ -167,10 +180,12 @@ class Session:
             if isinstance(epsilon, str) or not isinstance(epsilon, Iterable)
             else [*epsilon]
         )
-        plans = [
-            self._plan(sql, parameters, self.cost(a, delta), dialect) for a in amounts or [None]
+        asked = [
+            self._ask(sql, parameters, self.cost(a, delta), dialect) for a in amounts or [None]
         ]
-        return explanation([(p.outer, p.cost) for p in plans], self._curator.sql, group_size(rows))
+        with self._working(sql) as opened:
+            plans = [opened.plan(question, self.analyst) for question in asked]
+        return explanation([(p.outer, p.cost) for p in plans], opened.curator.sql, group_size(rows))
 
     def epsilon_for(
         self,
@@ -204,10 +219,15 @@ class Session:
         """Price queries as if run in order. A pair gives a query its own ε. This is free."""
         from dpsql.postprocess.batch import batch, plan_each  # a query need not wait for it
 
-        plans = plan_each(
-            queries, lambda sql, own: self._plan(sql, None, self.cost(own, delta)), epsilon
-        )
-        return batch(plans, self._curator.sql, self.schema, self.budget())
+        with self._working() as opened:
+            plans = plan_each(
+                queries,
+                lambda sql, own: opened.plan(
+                    self._ask(sql, None, self.cost(own, delta), "duckdb"), self.analyst
+                ),
+                epsilon,
+            )
+        return batch(plans, opened.curator.sql, self.schema, self.budget())
 
     def cost(self, epsilon: Amount | None = None, delta: Amount | None = None) -> Cost:
         """Check what a query may spend, and fill in this session's settings or the schema's."""
@@ -230,8 +250,7 @@ class Session:
 
     def close(self) -> None:
         if not self._forked:
-            self._database.opened.close_data()
-            self.ledger.close()
+            self._database.close()
 
     def __enter__(self) -> Self:
         return self
@@ -241,14 +260,14 @@ class Session:
 
     @property
     def _curator(self) -> Curator:
-        return self._database.opened.curator
+        return self._database.current().curator
 
     @contextmanager
-    def _working(self) -> Iterator[Opened]:
+    def _working(self, sql: str | None = None) -> Iterator[Opened]:
         self._running.add(cancellation := Cancellation())
         try:
             with cancelled_by(cancellation):
-                yield self._database.current()
+                yield self._database.current(sql)
         finally:
             self._running.discard(cancellation)
 
@@ -258,8 +277,9 @@ class Session:
     def _plan(
         self, sql: str, parameters: Parameters | None, cost: Cost, dialect: str = "duckdb"
     ) -> Plan:
-        with self._working() as opened:
-            return opened.plan(self._ask(sql, parameters, cost, dialect), self.analyst)
+        question = self._ask(sql, parameters, cost, dialect)
+        with self._working(sql) as opened:
+            return opened.plan(question, self.analyst)
 
     def _answer(self, opened: Opened, question: Question, fresh: bool) -> Result:
         planned = opened.plan(question, self.analyst)

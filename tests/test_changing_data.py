@@ -41,8 +41,8 @@ def test_a_file_changed_while_open_is_opened_again(tmp_path):
         assert session.query(SUM, epsilon=HUGE).rows == in_memory.query(SUM, epsilon=HUGE).rows
         change(database)
         assert session.query(SUM, epsilon=HUGE).rows == [(3,)]
-        with pytest.raises(dpsql.DataError, match=r"changed while open|could not finish"):
-            in_memory.query(SUM, epsilon=HUGE, fresh=True)
+        assert in_memory.query(SUM, epsilon=HUGE).rows == [(3,)]
+        assert in_memory.budget().spent == 2 * HUGE
 
 
 def test_a_link_to_the_data_does_not_start_a_second_budget(tmp_path):

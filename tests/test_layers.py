@@ -29,7 +29,7 @@ LAYERS = [
     {"dialects"},
     {"plan"},
     {"privacy"},
-    {"schema", "data", "cancellation", "recent"},
+    {"schema", "data", "cancellation", "progress", "recent"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-import dpsql
-from dpsql.cli.options import database, formats
+from dpsql.cli.options import connected, database, formats
 from dpsql.cli.process import is_terminal, read_stdin
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ def add(
     from dpsql.display.messages import tell
 
     quota = None if epsilon is None else _quota(epsilon)
-    with dpsql.connect(data, schema, ledger=ledger) as session:
+    with connected(data, schema, ledger, ledger_only=True) as session:
         password = _password(password_stdin)
         session.ledger.add_analyst(name, quota=quota, password=password, replace=replace)
         limit = "no quota" if quota is None else f"a quota of ε = {figure(quota)}"
@@ -73,7 +72,7 @@ def list_(data: str, schema: str | None, ledger: str | None, form: str) -> None:
     from dpsql.display.spending import describe_analysts
     from dpsql.display.statement import analysts_json
 
-    with dpsql.connect(data, schema, ledger=ledger) as session:
+    with connected(data, schema, ledger, ledger_only=True) as session:
         analysts = session.ledger.analysts()
         if form == "json":
             click.echo(analysts_json(analysts))
@@ -95,7 +94,7 @@ def remove(data: str, schema: str | None, ledger: str | None, name: str) -> None
     """
     from dpsql.display.messages import tell
 
-    with dpsql.connect(data, schema, ledger=ledger) as session:
+    with connected(data, schema, ledger, ledger_only=True) as session:
         session.ledger.remove_analyst(name)
     tell(f"Removed {name}. Their spending stays on record.")
 

@@ -58,7 +58,8 @@ def query(
 ) -> None:
     """Answer one query privately.
 
-    DATA is a DuckDB file. Give - as SQL to read it from standard input.
+    DATA is a DuckDB, CSV, TSV or Parquet file, a folder of tables, or Spark's address. Give - as
+    SQL to read it from standard input.
 
     \b
     Example:
@@ -96,13 +97,14 @@ def repl(
     Example:
       dpsql repl shop/shop.duckdb --epsilon 0.1
     """
+    from dpsql.data import Data
     from dpsql.repl import Shell, interact, run_script
 
     with connected(data, schema, ledger, analyst) as session:
         shell = Shell(session)
         shell.set_cost(epsilon, delta)
         if is_terminal(sys.stdin):
-            interact(shell, Path(data).stem)
+            interact(shell, Data.of(data).name)
         else:
             sys.exit(run_script(shell, read_stdin(), stop_on_error=stop_on_error))
 
@@ -123,5 +125,5 @@ def budget(
     from dpsql.display.spending import describe_budget
     from dpsql.display.statement import budget_json
 
-    with connected(data, schema, ledger, analyst) as session:
+    with connected(data, schema, ledger, analyst, ledger_only=True) as session:
         click.echo(budget_json(session) if form == "json" else describe_budget(session))

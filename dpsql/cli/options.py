@@ -31,9 +31,17 @@ def database(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def connected(
-    data: str, schema: str | None, ledger: str | None, analyst: str | None
+    data: str,
+    schema: str | None,
+    ledger: str | None,
+    analyst: str | None = None,
+    *,
+    ledger_only: bool = False,
 ) -> Iterator["dpsql.Session"]:
-    with dpsql.connect(data, schema, ledger=ledger, analyst=analyst) as session:
+    from dpsql.session import connect_to_ledger
+
+    connect = connect_to_ledger if ledger_only else dpsql.connect
+    with connect(data, schema, ledger=ledger, analyst=analyst) as session:
         if analyst is not None:
             session.budget()  # refuses an unknown name now, rather than after a free answer
         yield session

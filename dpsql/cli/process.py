@@ -10,6 +10,8 @@ from typing import Any, TextIO, cast
 
 import click
 
+from dpsql import progress
+
 _PIPE_CLOSED = 141  # as shells report SIGPIPE
 
 
@@ -27,6 +29,7 @@ class Program(click.Group):
         return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
+        progress.shown.set(is_terminal(sys.stderr))
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):

@@ -77,9 +77,9 @@ def serve(
       dpsql serve shop/shop.duckdb --port 5433
     """
     import asyncio
-    import os
     import shlex
 
+    from dpsql.data import Data
     from dpsql.server.limits import Limits
     from dpsql.server.listener import Server
     from dpsql.server.scram import load_secret
@@ -103,5 +103,5 @@ def serve(
         def announce(bound: int) -> None:
             click.echo(f"Listening on {host} port {bound}{' with TLS' * bool(tls)}.", err=True)
 
-        secret = load_secret(Path(os.path.expanduser(f"{ledger or f'{data}.ledger'}-login")))
+        secret = load_secret(Path(f"{Data.of(data).ledger_path(ledger)}-login"))
         asyncio.run(Server(session, Limits(**limits), secret, tls).serve(host, port, announce))

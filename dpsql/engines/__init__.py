@@ -56,7 +56,10 @@ class Engine(Protocol):
 
     def run(self, measurement: Measurement) -> ExactGroups: ...
 
-    def stale(self) -> bool:
-        """Return whether what was read on opening has changed, so that it is to be opened again."""
+    def stale(self, sql: str | None) -> bool:
+        """Return whether what was read on opening has changed, so that it is to be opened again.
+
+        Public tables that `sql`, if given, does not name need not be looked at.
+        """
 
     def close(self) -> None: ...

@@ -1,6 +1,6 @@
 """Measurements run in DuckDB. No text of the analyst's reaches this connection."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -29,14 +29,14 @@ from dpsql.schema import Schema
 
 T = TypeVar("T")
 
-_UNVERIFIED = "The database could not be read to verify its keys."
+UNVERIFIED = "The database could not be read to verify its keys."
 
 
 class DuckDBEngine:
     def __init__(self, store: Store, schema: Schema) -> None:
         self._store, self._connection, self.version = store, store.connection, store.version
         try:
-            self.catalog = self._guarded(partial(_catalog, schema), _UNVERIFIED)
+            self.catalog = self._guarded(partial(_catalog, schema), UNVERIFIED)
         except BaseException:
             self.close()
             raise
@@ -46,13 +46,21 @@ class DuckDBEngine:
         self._general_sql = lru_cache(maxsize=32)(self._write)
 
     def verify_one_value_each(self, stored: Sequence[Column]) -> None:
-        for table, scan in self.catalog.scans.items():
-            rows = self.catalog.with_person(self.catalog.relation(table))
-            if (person := rows.ownership.person) and not rows.ownership.one_row_each:
-                for column in set(stored).intersection(scan.columns):
-                    self._verify_one_value(rows, person, column)
+        if stored:
+            self._guarded(lambda cursor: self._verify_attributes(cursor, stored), UNVERIFIED)
 
-    def _verify_one_value(self, rows: Relation, person: Column, column: Column) -> None:
+    def _verify_attributes(
+        self, cursor: duckdb.DuckDBPyConnection, stored: Collection[Column]
+    ) -> None:
+        for table, scan in self.catalog.scans.items():
+            for column in set(stored).intersection(scan.columns):
+                rows = self.catalog.with_person(self.catalog.relation(table))
+                if (person := rows.ownership.person) and not rows.ownership.one_row_each:
+                    self._verify_one_value(cursor, rows, person, column)
+
+    def _verify_one_value(
+        self, cursor: duckdb.DuckDBPyConnection, rows: Relation, person: Column, column: Column
+    ) -> None:
         pairs = select(
             [f"DISTINCT {sql(person)} AS p", one_spelling(column)],
             self._writer.source(rows, [person, column]),
@@ -60,7 +68,7 @@ class DuckDBEngine:
         query = (
             f"SELECT 1 FROM ({pairs}) WHERE p IS NOT NULL GROUP BY p HAVING count(*) > 1 LIMIT 1"
         )
-        if self._guarded(lambda cursor: cursor.execute(query).fetchall(), _UNVERIFIED):
+        if cursor.execute(query).fetchall():
             raise SchemaError(
                 f"{column.name} is in partition_by, but some person has several values of it.",
                 hint="Partition by a column that never changes for a person. NULL is a value too.",
@@ -97,11 +105,17 @@ class DuckDBEngine:
     def run(self, measurement: Measurement) -> ExactGroups:
         def fetch(cursor: duckdb.DuckDBPyConnection) -> tuple[dict[str, Any], int]:
             send_frozen(cursor, measurement.source)
-            query, factor = self._census.shortcut(cursor, measurement) or (self.sql(measurement), 1)
+            query, factor = self._query(cursor, measurement)
             return cursor.execute(query).fetchnumpy(), factor
 
         found, factor = self._guarded(fetch, "The query could not finish. Its charge stands.")
         return exact_groups(measurement, found, factor)
+
+    def _query(
+        self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement
+    ) -> tuple[str, int]:
+        """Return the SQL to run on this cursor, and what to multiply its sums by."""
+        return self._census.shortcut(cursor, measurement) or (self.sql(measurement), 1)
 
     def _guarded(self, work: Callable[[duckdb.DuckDBPyConnection], T], failure: str) -> T:
         """Read private rows. The engine's own errors can quote them, and so are dropped."""
@@ -114,8 +128,8 @@ class DuckDBEngine:
             hint="The owner can check the file, its views, and the memory and disk space left.",
         )
 
-    def stale(self) -> bool:
-        return self._store.stale()
+    def stale(self, sql: str | None) -> bool:
+        return self._store.stale(sql)
 
     def close(self) -> None:
         self._store.close()

@@ -16,7 +16,7 @@ class DatabaseFile:
     steady_views: frozenset[str] = frozenset()
 
     def __init__(self, path: Path, memory_limit: str | None) -> None:
-        self._path, self._identity, before = path, _identity(path), _version(path)
+        self._path, self._identity, before = path, _identity(path), file_version(path)
         try:
             self.connection = Connection(
                 f"SET temp_directory = {quote(f'{path}.tmp')};"
@@ -25,11 +25,11 @@ class DatabaseFile:
             )
         except duckdb.Error as error:
             raise _unopened(path, error) from None
-        self.version = before if before == _version(path) else None
+        self.version = before if before == file_version(path) else None
         self._file = open(path, "rb")  # noqa: SIM115 - held, to see whether the file changes
         self._modified = os.fstat(self._file.fileno()).st_mtime_ns
 
-    def stale(self) -> bool:
+    def stale(self, sql: str | None) -> bool:
         """Return whether the file has changed, or another has been renamed into its place."""
         return _identity(self._path) not in (None, self._identity)
 
@@ -52,7 +52,7 @@ def _identity(path: Path) -> tuple[int, int, int] | None:
     return stat.st_dev, stat.st_ino, stat.st_mtime_ns
 
 
-def _version(path: Path) -> str:
+def file_version(path: Path) -> str:
     """Return the identity and modification time of the file and of its write-ahead log."""
     log = Path(f"{path.resolve()}.wal")
     stats = [file.stat() for file in (path, log) if file.exists()]

@@ -13,7 +13,7 @@ class Store(Protocol):
     # The views, in lower case, that give the same rows each time for as long as `confirm` passes.
     steady_views: frozenset[str]
 
-    def stale(self) -> bool:
+    def stale(self, sql: str | None) -> bool:
         """Return whether the data has changed, so that it has to be opened again."""
 
     def confirm(self) -> None:

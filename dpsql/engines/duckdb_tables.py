@@ -1,5 +1,6 @@
-"""Hold the schema against a DuckDB file: its tables, the types of their columns, and their keys."""
+"""Hold the schema against the data: its tables, the types of their columns, and their keys."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -40,6 +41,7 @@ _STORED_KINDS = {"float": _NUMBERS, "decimal": _NUMBERS, "timestamp": ("date", "
 class Stored:
     type: Type
     reader: str  # the SQL that reads the column as that type
+    spelled: str  # the type in the database
 
 
 def table_sql(table: Table) -> str:
@@ -66,15 +68,16 @@ def describe(cursor: duckdb.DuckDBPyConnection, table: Table, verify: bool = Tru
         listed = cursor.execute(f"SHOW TABLES FROM {DATABASE}.main").fetchall()
         raise _unread(table, [name for (name,) in listed], error) from None
     spelled = dict(zip(found.columns, map(str, found.types), strict=True))
-    stored = {name: _stored(table, column, spelled) for name, column in table.columns.items()}
+    stored = {name: stored_column(table, column, spelled) for name, column in table.columns.items()}
     stored |= _with_collations(cursor, table, stored)
     for name, column in table.columns.items():
         if verify and column.unique:
-            _verify_unique(cursor, table, column, stored[name].reader)
+            keys = f"SELECT {stored[name].reader} AS k FROM {table_sql(table)}"
+            verify_unique(cursor, table, column, keys)
     return list(stored.values())
 
 
-def _stored(table: Table, column: Column, spelled: dict[str, str]) -> Stored:
+def stored_column(table: Table, column: Column, spelled: dict[str, str]) -> Stored:
     name = next((t for n, t in spelled.items() if n.lower() == column.name.lower()), None)
     if name is None:
         raise SchemaError(
@@ -94,7 +97,7 @@ def _stored(table: Table, column: Column, spelled: dict[str, str]) -> Stored:
             else "Remove it from the schema, or convert it in the database.",
             place=column.place,
         )
-    return Stored(read, reader.format(identifier(column.name)))
+    return Stored(read, reader.format(identifier(column.name)), name)
 
 
 def _agrees(declared: str, read: Type) -> bool:
@@ -106,30 +109,43 @@ def _agrees(declared: str, read: Type) -> bool:
 def _with_collations(
     cursor: duckdb.DuckDBPyConnection, table: Table, stored: dict[str, Stored]
 ) -> dict[str, Stored]:
-    """Find how each text column compares, from a row of NULLs, so that it works on views too."""
     texts = {name: column for name, column in stored.items() if column.type.kind == "text"}
     if not texts:
         return {}
-    samples = [f"coalesce({column.reader}, 'a')" for column in texts.values()]
-    probes = ", ".join(f"[{sample} = 'A', {sample} = 'á']" for sample in samples)
-    nulls = f"(SELECT 1) LEFT JOIN (FROM {table_sql(table)} LIMIT 0) ON true"
-    (answers,) = cursor.execute(f"SELECT {probes} FROM {nulls}").fetchall()
-    for (name, column), answer in zip(texts.items(), answers, strict=True):
-        collation = frozenset(compress(("nocase", "noaccent"), answer))
-        texts[name] = Stored(replace(column.type, collation=collation), column.reader)
-        try:
-            cursor.sql(f"SELECT {column.reader} = 'a' COLLATE \"binary\" FROM {table_sql(table)}")
-        except duckdb.BinderException:  # it has a collation, which conflicts with this one
-            # One that the plan does not know is dropped, as is any on an id.
-            if not collation or is_bytewise(table, name):
-                texts[name] = Stored(column.type, bytewise(column.reader))
+    found = collations(cursor, table_sql(table), [column.reader for column in texts.values()])
+    for (name, column), collation in zip(texts.items(), found, strict=True):
+        texts[name] = replace(column, type=replace(column.type, collation=collation))
+        # One that the plan does not know is dropped, as is any on an id.
+        if has_collation(cursor, table_sql(table), [column.reader]) and (
+            not collation or is_bytewise(table, name)
+        ):
+            texts[name] = replace(column, reader=bytewise(column.reader))
     return texts
 
 
-def _verify_unique(
-    cursor: duckdb.DuckDBPyConnection, table: Table, column: Column, reader: str
+def collations(
+    cursor: duckdb.DuckDBPyConnection, source: str, texts: Sequence[str]
+) -> list[frozenset[str]]:
+    """Find how each text compares, from a row of NULLs, so that it works on views too."""
+    probes = (f"coalesce({text}, 'a') = '{other}'" for text in texts for other in "Aá")
+    nulls = f"(SELECT 1) LEFT JOIN (FROM {source} LIMIT 0) ON true"
+    (answers,) = cursor.execute(select(probes, nulls)).fetchall()
+    pairs = zip(answers[::2], answers[1::2], strict=True)
+    return [frozenset(compress(("nocase", "noaccent"), pair)) for pair in pairs]
+
+
+def has_collation(cursor: duckdb.DuckDBPyConnection, source: str, texts: Iterable[str]) -> bool:
+    try:
+        cursor.sql(select((f"{text} = 'a' COLLATE \"binary\"" for text in texts), source))
+    except duckdb.BinderException:  # its own conflicts with this one
+        return True
+    return False
+
+
+def verify_unique(
+    cursor: duckdb.DuckDBPyConnection, table: Table, column: Column, keys: str
 ) -> None:
-    keys = f"SELECT {reader} AS k FROM {table_sql(table)}"
+    """Refuse a key whose values, which the query `keys` calls k, repeat."""
     repeated = f"SELECT 1 FROM ({keys}) WHERE k IS NOT NULL GROUP BY k HAVING count(*) > 1 LIMIT 1"
     if cursor.execute(repeated).fetchall():
         raise SchemaError(

@@ -8,14 +8,30 @@ import duckdb
 from dpsql.data import Data
 from dpsql.engines import Engine
 from dpsql.engines.duckdb import DuckDBEngine
-from dpsql.engines.duckdb_file import DatabaseFile
+from dpsql.engines.duckdb_file import DatabaseFile, file_version
 from dpsql.engines.duckdb_store import Store
 from dpsql.errors import DataError
 from dpsql.schema import Schema
 
 
 def open_engine(data: Data, schema: Schema, memory_limit: str | None = None) -> Engine:
+    if data.kind == "connection":
+        from dpsql.engines.duckdb_borrowed import Borrowed
+        from dpsql.engines.duckdb_live import LiveEngine
+
+        return LiveEngine(Borrowed(data.handle, schema, memory_limit), schema)
     return DuckDBEngine(open_store(data, schema, memory_limit), schema)
+
+
+def version_of(data: Data, schema: Schema) -> str | None:
+    """Return the version that an engine would have, without opening the data."""
+    if data.path is None:
+        return None
+    if data.kind == "database":
+        return file_version(data.path)
+    from dpsql.engines.files.store import files_version
+
+    return files_version(data.path, schema)
 
 
 def open_store(data: Data, schema: Schema, memory_limit: str | None = None) -> Store:

@@ -1,5 +1,6 @@
 """The ledger's operations, each in one transaction."""
 
+import copy
 import os
 import sqlite3
 import threading
@@ -58,12 +59,23 @@ class Ledger:
                 self._identity = os.stat(self._name)
                 self._turns = turns.shared(f"{self._name}-turns")
         weakref.finalize(self, self._db.close)
+        self._first: Ledger | None = None  # which closes the file once it is let go
         try:
-            epoch = self._transact(_READ, lambda db: Books(db, view).recorded.epoch)
+            self._open(view)
         except BaseException:
             self.close()
             raise
+
+    def _open(self, view: View) -> None:
+        epoch = self._transact(_READ, lambda db: Books(db, view).recorded.epoch)
         self._view = replace(view, opened=epoch)
+
+    def at_version(self, data_version: str | None) -> "Ledger":
+        """Return the same open ledger, as a session on another version of the data sees it."""
+        view, other = self._view, copy.copy(self)
+        other._first = self._first or self
+        other._open(View.of(view.total, view.terms.accounting, view.partition, data_version))
+        return other
 
     def charge(
         self, cost: Cost, *, sql: str, analyst: str | None, cells: Sequence[int] | None = None

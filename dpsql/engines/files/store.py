@@ -2,11 +2,13 @@
 
 import glob
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 
+from dpsql import progress
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import quote
 from dpsql.engines.duckdb_store import DATABASE
@@ -31,7 +33,7 @@ class Files:
         self._root, self._schema = root, schema
         files = find_files(root, schema)
         self._stamps = _stamps(files)
-        self.version: str | None = files_version(schema, self._stamps)
+        self.version: str | None = _version(schema, self._stamps)
         self.steady_views = frozenset(key for key, found in files.items() if is_parquet(found[0]))
         self.connection = reading(root, [f for each in files.values() for f in each], memory_limit)
         try:
@@ -42,7 +44,8 @@ class Files:
                         cursor.execute(f"CREATE VIEW {table_sql(table)} AS {rows}")
                     else:
                         for file in files[key]:
-                            CsvFile(file, table).load(cursor)
+                            with _progress(cursor, file):
+                                CsvFile(file, table).load(cursor)
             self._confirm(self._stamps)
         except BaseException as error:
             self.close()
@@ -53,7 +56,7 @@ class Files:
                 ) from None
             raise
 
-    def stale(self) -> bool:
+    def stale(self, sql: str | None) -> bool:
         try:
             return _stamps(find_files(self._root, self._schema)) != self._stamps
         except Error:
@@ -77,6 +80,7 @@ def reading(root: Path, files: Iterable[Path], memory_limit: str | None) -> Conn
     try:
         return Connection(
             f"SET temp_directory = {quote(f'{root}.tmp')}; SET parquet_metadata_cache = true;"
+            "SET allowed_configs = ['enable_progress_bar', 'enable_progress_bar_print'];"
             f"SET allowed_paths = [{', '.join(map(quote, names))}];"
             f"ATTACH ':memory:' AS {DATABASE}",
             memory_limit,
@@ -85,7 +89,19 @@ def reading(root: Path, files: Iterable[Path], memory_limit: str | None) -> Conn
         raise DataError(f"{root} cannot be opened: {complaint(error)}") from None
 
 
-def files_version(schema: Schema, stamps: Mapping[str, Mapping[Path, Stamp]]) -> str:
+def _progress(cursor: duckdb.DuckDBPyConnection, file: Path) -> AbstractContextManager[None]:
+    if not progress.shown.get():
+        return nullcontext()
+    # DuckDB's own bar would go to standard output.
+    cursor.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
+    return progress.showing(file.name, cursor.query_progress)
+
+
+def files_version(root: Path, schema: Schema) -> str:
+    return _version(schema, _stamps(find_files(root, schema)))
+
+
+def _version(schema: Schema, stamps: Mapping[str, Mapping[Path, Stamp]]) -> str:
     return repr(
         [
             (key, table.csv, [stamp[:4] for stamp in stamps[key].values()])
