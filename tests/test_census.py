@@ -1,18 +1,25 @@
 """The fast path for people within their caps gives exactly the sums of the general path."""
 
+import re
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 
 import crowds
 import pytest
 from hypothesis import Phase, given, settings
-from support import before_noise, recorded, shortcut
+from support import before_noise, measurements, recorded, shortcut
 from worlds import cases, database_of
 
 import dpsql
+from benchmarks.data import Dataset
+from benchmarks.events import QUERIES, build_events
+from dpsql.engines import duckdb_heavy
+from dpsql.engines.duckdb_census import Census
 from dpsql.plan.catalog import Catalog
 
 AS_VIEWS = ";".join(
@@ -65,12 +72,31 @@ def search(world, examples: int) -> list[str]:
     return taken
 
 
-@pytest.mark.parametrize("name", ["declared caps", "text ids under a collation"])
-def test_fast_path_is_taken_on_tables_and_gives_the_general_paths_sums(name):
+@pytest.mark.parametrize(
+    ("name", "few_rows"), [("declared caps", 0), ("text ids under a collation", 100)]
+)
+def test_fast_path_is_taken_on_tables_and_gives_the_general_paths_sums(name, few_rows, monkeypatch):
+    monkeypatch.setattr(duckdb_heavy, "FEW_ROWS", few_rows)
     taken = search(crowds.WORLDS[name], 7)
     corrected = sum("AS weight" in sql for sql in taken)
     assert corrected >= 5, "Too few measurements met a heavy person"
     assert sum(map(bool, taken)) - corrected >= 3, "Too few measurements ran as plain SQL"
+
+
+@pytest.mark.parametrize("caps", ["declared", "chosen"])
+def test_long_tail_gives_the_general_sums_while_threads_grow_the_copy(caps, tmp_path, monkeypatch):
+    monkeypatch.setattr(duckdb_heavy, "FEW_ROWS", 0)
+    build_events(path := tmp_path / "events.duckdb", 60_000)
+    schema = Dataset("events", None).schema.read_text("utf-8")
+    path.with_suffix(".yaml").write_text(
+        schema if caps == "declared" else re.sub(r"max_rows: \d\d+", "", schema), "utf-8"
+    )
+    with dpsql.connect(path, ledger=":memory:") as session, ThreadPoolExecutor(3) as threads:
+        texts = [*QUERIES.values()][:: 1 if caps == "declared" else 4]
+        ran = [each for sql in texts for each in measurements(session, sql)]
+        found = [*threads.map(partial(before_noise, session), ran * 2)]
+        monkeypatch.setattr(Census, "shortcut", lambda *_: None)
+        assert found == [before_noise(session, each) for each in ran] * 2
 
 
 def test_search_catches_a_census_that_overlooks_a_tables_heavy_people(monkeypatch):

@@ -1,81 +1,100 @@
-"""Who is over `max_rows`, found once, so that everyone else can be added up as plain SQL would.
+"""Faster SQL with the same sums, from what is found once about tables that cannot change.
 
 Someone within `max_rows` in each table of a source's basis is within its cap, and has the full
 weight. Every step of a source stays within one person, so running it on the other people's rows
-alone gives their rows of it. The sums are therefore exactly those of the general path. This holds
-only while the data cannot change, which is so for the tables of a file that is held read-only.
+alone gives their rows of it. The sums are therefore exactly those of the general path.
 """
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import duckdb
 
 from dpsql.dialects.duckdb import sql
 from dpsql.engines.bounded import Bounds
-from dpsql.engines.duckdb_sql import Known, corrected_sql, plain_sql
+from dpsql.engines.duckdb_heavy import Count, Heavy, are_few
+from dpsql.engines.duckdb_quick import QuickWriter, states, tune
+from dpsql.engines.duckdb_sql import Known, Weights, corrected_sql, plain_sql
 from dpsql.engines.duckdb_store import DATABASE
-from dpsql.engines.relations import Writer, select
+from dpsql.engines.relations import Writer
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column, columns
 from dpsql.plan.measurement import GRAIN, Measurement
-from dpsql.plan.relations import Ceiling, Project, Scan
-
-# Where the heavy people hold more of a table than this, copying their rows does not pay.
-_MOST_HEAVY_ROWS = 1_000_000
-
-
-@dataclass(frozen=True)
-class _Count:
-    people: str  # a table of those over max_rows
-    their_rows: int
-    ownerless: bool  # whether any row has no person
+from dpsql.plan.relations import (
+    Ceiling,
+    Filter,
+    Join,
+    Project,
+    Relation,
+    Scan,
+    UnionAll,
+)
 
 
 class Census:
     def __init__(self, catalog: Catalog, writer: Writer, steady_views: frozenset[str]) -> None:
-        self._catalog, self._writer, self._steady_views = catalog, writer, steady_views
+        self._catalog, self._steady_views = catalog, steady_views
+        self._writer, self._heavy = QuickWriter(writer.tables), Heavy(catalog, writer)
         self._lock = threading.Lock()
         self._stored: set[str] | None = None
+        self._sizes: dict[str, int] = {}
         self._ends: dict[Column, tuple[Any, ...]] = {}
-        self._counts: dict[str, _Count] = {}
-        self._copies: dict[tuple[str, tuple[str, ...]], str] = {}
 
     def shortcut(
         self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement
     ) -> tuple[str, int] | None:
-        """Return faster SQL for the sums and what to multiply them by, where there is such."""
-        source, ownership = measurement.source, measurement.source.ownership
-        if not ownership.cap or ownership.cap > measurement.cap:
-            return None
-        owned = self._catalog.with_person(source)
+        """Return faster SQL for the sums and what to multiply them by, where there is such.
+
+        The cursor is tuned for what it will run, whether that is this SQL or the general one.
+        """
+        owned = self._catalog.with_person(measurement.source)
         scans = {node.table: node for node in owned.walk() if isinstance(node, Scan)}
+        ownership = measurement.source.ownership
         with self._lock:
             if not self._tables(cursor).issuperset(scans):
                 return None  # a view can give other rows each time
-            private = [table for table, scan in scans.items() if scan.ownership.anchors]
-            # Where the person is at hand, looking for rows with none pays only beside the count.
-            looked = not ownership.person or ownership.basis.issuperset(private)
-            all_owned = looked and not any(self._count(cursor, t).ownerless for t in private)
-            source = source if all_owned else owned
-            basis = sorted(ownership.basis) if measurement.weighted else []
-            ceilings = (s.ownership.basis for s in source.walk() if isinstance(s, Ceiling))
-            light = not any(self._count(cursor, t).their_rows for each in ceilings for t in each)
-            counts = [self._count(cursor, table) for table in basis]
-            if sum(count.their_rows for count in counts) > _MOST_HEAVY_ROWS:
-                return None
-            known = Known(self._bounds(cursor, measurement), all_owned)
-            if not (heavy := tuple(count.people for count in counts if count.their_rows)):
-                full = GRAIN if measurement.weighted else 1
-                return plain_sql(
-                    measurement, source, replace(self._writer, all_light=light), known
-                ), full
-            copies = {table: self._copy(cursor, table, heavy) for table in private}
-        theirs = replace(self._writer, tables={**self._writer.tables, **copies})
-        return corrected_sql(measurement, source, self._writer, known, (owned, theirs)), 1
+            rows = max(self._size(cursor, table) for table in scans)
+            known = Known(self._bounds(cursor, measurement))
+            if ownership.cap and ownership.cap <= measurement.cap:
+                private = [table for table, scan in scans.items() if scan.ownership.anchors]
+                return self._within_caps(cursor, measurement, owned, private, known, rows)
+        tune(cursor, rows, states(measurement))
+        if not _is_cheap(owned):
+            return None
+        everyone = owned, self._writer
+        return corrected_sql(measurement, *everyone, known, everyone, "two passes"), 1
+
+    def _within_caps(
+        self,
+        cursor: duckdb.DuckDBPyConnection,
+        measurement: Measurement,
+        owned: Relation,
+        private: list[str],
+        known: Known,
+        rows: int,
+    ) -> tuple[str, int]:
+        """Return the SQL for a measurement whose cap cuts only people who are over `max_rows`."""
+        count, ownership = partial(self._count, cursor), measurement.source.ownership
+        # Where the person is at hand, looking for rows with none pays only beside the count.
+        looked = not ownership.person or ownership.basis.issuperset(private)
+        known = replace(known, all_owned=looked and not any(count(t).ownerless for t in private))
+        source = measurement.source if known.all_owned else owned
+        ceilings = (step.ownership.basis for step in source.walk() if isinstance(step, Ceiling))
+        light = not any(count(table).their_rows for each in ceilings for table in each)
+        counts = map(count, sorted(ownership.basis) if measurement.weighted else [])
+        if not (heavy := tuple(each for each in counts if each.their_rows)):
+            tune(cursor, rows, states(measurement))
+            query = plain_sql(measurement, source, replace(self._writer, all_light=light), known)
+            return query, GRAIN if measurement.weighted else 1
+        theirs = replace(self._writer, theirs=partial(self._heavy.rows, cursor, heavy=heavy))
+        weights: Weights = "two passes" if _is_cheap(owned) and not are_few(heavy) else "one pass"
+        if isinstance(owned, Scan) and ownership.cap == measurement.cap:
+            weights = "stored"  # the rows are the whole table's, which were counted already
+        return corrected_sql(measurement, source, self._writer, known, (owned, theirs), weights), 1
 
     def _bounds(self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement) -> Bounds:
         """Return the declared bounds of the stored columns that are read and that keep them."""
@@ -125,40 +144,24 @@ class Census:
             self._stored |= self._steady_views
         return self._stored
 
-    def _count(self, cursor: duckdb.DuckDBPyConnection, table: str) -> _Count:
-        if table not in self._counts:
-            most = self._catalog.tables[table].max_rows
-            person, _, rows = self._owned(table)
-            people = f"heavy.people{len(self._counts)}"
-            cursor.execute(
-                "CREATE SCHEMA IF NOT EXISTS heavy;"
-                f"CREATE OR REPLACE TEMP TABLE _dp_all AS SELECT {person} AS person, count(*) AS n "
-                f"FROM {rows} WHERE {person} IS NOT NULL GROUP BY 1;"
-                f"CREATE OR REPLACE TABLE {people} AS FROM _dp_all WHERE n > {most or 'NULL'}"
-            )
-            ((their_rows, broken),) = cursor.execute(
-                f"SELECT (SELECT coalesce(sum(n), 0) FROM {people}), "
-                f"count(*) > (SELECT coalesce(sum(n), 0) FROM _dp_all) "
-                f"FROM {self._writer.tables[table]}"
-            ).fetchall()
-            self._counts[table] = _Count(people, their_rows, broken)
-        return self._counts[table]
+    def _size(self, cursor: duckdb.DuckDBPyConnection, table: str) -> int:
+        if table not in self._sizes:
+            query = f"SELECT count(*) FROM {self._writer.tables[table]}"
+            self._sizes[table] = cursor.execute(query).fetchall()[0][0]
+        return self._sizes[table]
 
-    def _copy(self, cursor: duckdb.DuckDBPyConnection, table: str, heavy: tuple[str, ...]) -> str:
-        """Return a table of the rows that the `heavy` people have in `table`."""
-        if (table, heavy) not in self._copies:
-            person, anchor, rows = self._owned(table)
-            people = " UNION ".join(f"SELECT person FROM {each}" for each in heavy)
-            theirs = f"{select([anchor], rows)} WHERE {person} IN ({people})"
-            copy = f"heavy.rows{len(self._copies)}"
-            query = f"FROM {self._writer.tables[table]} WHERE {anchor} IN ({theirs})"
-            cursor.execute(f"CREATE OR REPLACE TABLE {copy} AS {query}")
-            self._copies[table, heavy] = copy
-        return self._copies[table, heavy]
+    def _count(self, cursor: duckdb.DuckDBPyConnection, table: str) -> Count:
+        if not (found := self._heavy.counts.get(table)):
+            tune(cursor, rows := self._size(cursor, table), 1)
+            found = self._heavy.count(cursor, table, rows)
+            cursor.execute("RESET perfect_ht_threshold")
+        return found
 
-    def _owned(self, table: str) -> tuple[str, str, str]:
-        """Return a table's person and anchor, and a FROM item that has both."""
-        relation = self._catalog.with_person(self._catalog.relation(table))
-        person, anchor = relation.ownership.person, self._catalog.scans[table].ownership.anchors[0]
-        assert person is not None
-        return sql(person), sql(anchor), self._writer.source(relation, [person, anchor])
+
+def _is_cheap(source: Relation) -> bool:
+    """Return whether reading the rows again takes less time than storing them would."""
+    return all(
+        isinstance(step, Scan | Filter | Project | UnionAll)
+        or (isinstance(step, Join) and not step.right.ownership.private)
+        for step in source.walk()
+    )

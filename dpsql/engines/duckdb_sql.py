@@ -1,6 +1,7 @@
 """A measurement as DuckDB SQL: its exact sums, for each group."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from dpsql.dialects.duckdb import clip_sql, is_on_grid, key_sql, sql, steps_sql
 from dpsql.engines.bounded import Bounds, unclipped
@@ -13,6 +14,10 @@ from dpsql.plan.relations import Relation
 from dpsql.plan.types import DOUBLE
 from dpsql.privacy.cells import Kind
 
+# Whether the heavy people's rows come with the column `WEIGHT`, or else have to be counted.
+Weights = Literal["stored", "one pass", "two passes"]
+WEIGHT = "_weight"
+
 
 @dataclass(frozen=True)
 class Known:
@@ -23,9 +28,32 @@ class Known:
 
 
 @dataclass
-class _Shape(Shape):
+class _Steps(Shape):
     bounds: Bounds = field(default_factory=dict)
 
+    def lost(self, name: str) -> str:
+        """Return what a sum changes by when each row has its `weight` instead of the full one."""
+        of, lost = self.sums[name], f"(weight - {GRAIN})"
+        if isinstance(of, Sum):
+            wide = "::HUGEINT" * (of.most * GRAIN >= 2**63)
+            lost, beside = f"({of.value}){wide} * {lost}", of.beside
+        else:
+            beside = None if name == "n" else of.removeprefix("count")
+        return f"sum(CASE WHEN {beside} IS NOT NULL THEN {lost} END)" if beside else f"sum({lost})"
+
+    def _steps(self, statistic: Statistic) -> str:
+        assert statistic.argument is not None
+        of = statistic.argument.type
+        return steps_sql(self._clipped(statistic), of, statistic.step, largest(statistic))
+
+    def _clipped(self, statistic: Statistic) -> str:
+        if bare := unclipped(statistic, self.bounds):
+            return sql(bare if is_on_grid(bare.type, statistic.step) else cast(bare, DOUBLE))
+        return clip_sql(self._column(statistic), statistic.step, *statistic.clip)
+
+
+@dataclass
+class _Shape(_Steps):
     @property
     def totals(self) -> dict[str, str]:
         """DuckDB adds BIGINTs in 128 bits."""
@@ -38,16 +66,6 @@ class _Shape(Shape):
         # Added up as it is, and counted in steps once for each group rather than each row.
         self.values[v], self.sums[f"values{i}"] = self._clipped(statistic), f"count({v})"
         self.sums[f"total{i}"] = f"CAST(sum({v}) * {1 / statistic.step} AS HUGEINT)"
-
-    def _steps(self, statistic: Statistic) -> str:
-        assert statistic.argument is not None
-        of = statistic.argument.type
-        return steps_sql(self._clipped(statistic), of, statistic.step, largest(statistic))
-
-    def _clipped(self, statistic: Statistic) -> str:
-        if bare := unclipped(statistic, self.bounds):
-            return sql(bare if is_on_grid(bare.type, statistic.step) else cast(bare, DOUBLE))
-        return clip_sql(self._column(statistic), statistic.step, *statistic.clip)
 
 
 def plain_sql(measurement: Measurement, rows: Relation, writer: Writer, known: Known) -> str:
@@ -63,7 +81,12 @@ def weighted_sql(measurement: Measurement, rows: Relation, writer: Writer) -> st
     """Return the sums, with the weight min(1, cap / n) on each of a person's n rows."""
     shape = _Shape(measurement, writer)
     values = shape.rows(rows, writer, with_person=True)
-    return _total(shape, values, f"coalesce(weight, {GRAIN})", "LEFT JOIN", "")
+    totals = (f"{value} AS {name}" for name, value in shape.totals.items())
+    sums = [*shape.groups, f"coalesce(weight, {GRAIN}) AS share", *totals]
+    by_weight = select(sums, f"owned LEFT JOIN ({_weights(measurement)}) USING (person)")
+    by_weight += grouping([*shape.groups, "weight"])
+    query = _added_up(shape, by_weight, "sum({}::HUGEINT * share)")
+    return f"WITH owned AS MATERIALIZED ({values})\n{query}"
 
 
 def corrected_sql(
@@ -72,6 +95,7 @@ def corrected_sql(
     writer: Writer,
     known: Known,
     heavy: tuple[Relation, Writer],
+    weights: Weights,
 ) -> str:
     """Return the same sums as `weighted_sql`, from the plain sums and the heavy people's rows.
 
@@ -79,10 +103,19 @@ def corrected_sql(
     with their weight less the full one, which is negative.
     """
     shape = _Shape(measurement, writer, known.bounds)
+    theirs = _Steps(measurement, writer, known.bounds)
     everyone = shape.rows(rows, writer, with_person=False, all_owned=known.all_owned)
-    sums = [*shape.groups, f"{GRAIN} AS share", *(f"{v} AS {n}" for n, v in shape.totals.items())]
-    plain = f"\nUNION ALL\n{select(sums, f'({everyone})')}{grouping(shape.groups)}"
-    return _total(shape, shape.rows(*heavy, with_person=True), f"weight - {GRAIN}", "JOIN", plain)
+    full = (f"{value}::HUGEINT * {GRAIN} AS {name}" for name, value in shape.totals.items())
+    plain = select([*shape.groups, *full], f"({everyone})") + grouping(shape.groups)
+    if weights == "stored":
+        theirs.values["weight"] = WEIGHT
+    owned = theirs.rows(*heavy, with_person=weights != "stored")
+    over = (
+        "owned" if weights == "stored" else f"owned JOIN ({_weights(measurement)}) USING (person)"
+    )
+    less = select([*shape.groups, *map(theirs.lost, shape.sums)], over) + grouping(shape.groups)
+    query = _added_up(shape, f"{plain}\nUNION ALL\n{less}", "sum({})")
+    return f"WITH owned AS {'NOT ' * (weights != 'one pass')}MATERIALIZED ({owned})\n{query}"
 
 
 def leaving_keys(shape: Shape) -> list[str]:
@@ -97,16 +130,15 @@ def key_order(shape: Shape) -> str:
     return f"\nORDER BY {', '.join(shape.groups)}" if shape.measurement.domains is None else ""
 
 
-def _total(shape: _Shape, values: str, share: str, join: str, more: str) -> str:
-    cap = shape.measurement.cap
-    weights = select(["person", f"{cap * GRAIN} // count(*) AS weight"], "owned")
-    weights += f"\nGROUP BY person HAVING count(*) > {cap}"
-    sums = [*shape.groups, f"{share} AS share", *(f"{v} AS {n}" for n, v in shape.totals.items())]
-    by_weight = select(sums, f"owned {join} ({weights}) USING (person)")
-    by_weight += grouping([*shape.groups, "weight"]) + more
-    totals = [_leaving(name, f"sum({name}::HUGEINT * share)", wide=True) for name in shape.sums]
-    query = select([*leaving_keys(shape), *totals], f"({by_weight})") + grouping(shape.groups)
-    return f"WITH owned AS MATERIALIZED ({values})\n{query}{key_order(shape)}"
+def _weights(measurement: Measurement) -> str:
+    weights = select(["person", f"{measurement.cap * GRAIN} // count(*) AS weight"], "owned")
+    return f"{weights}\nGROUP BY person HAVING count(*) > {measurement.cap}"
+
+
+def _added_up(shape: Shape, parts: str, total: str) -> str:
+    totals = [_leaving(name, total.format(name), wide=True) for name in shape.sums]
+    query = select([*leaving_keys(shape), *totals], f"({parts})")
+    return query + grouping(shape.groups) + key_order(shape)
 
 
 def _sum(of: Sum) -> str:
