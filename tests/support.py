@@ -188,3 +188,9 @@ def recorded(session: dpsql.Session, sql: str, **options) -> tuple[dpsql.Result,
         return session.query(sql, fresh=True, **options), ran
     finally:
         del engine.run
+
+
+def replay_key(session: dpsql.Session, measurement) -> bytes:
+    with session._curator.reserve(measurement.cost, None, sql="", analyst=None, fresh=False) as t:
+        t.replay(measurement)
+        return t._keys[measurement]
