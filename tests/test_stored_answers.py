@@ -23,6 +23,7 @@ def keys(folder: Path) -> list[str]:
             f"{replay_key(session, each).hex()[:16]} {name}"
             for name, sql in QUERIES.items()
             for each in measurements(session, sql)
+            if each.domains is not None or not each.weighted  # the others wait for their keys
         ]
 
 
