@@ -6,13 +6,14 @@ from dpsql.cli.analysts import analyst
 from dpsql.cli.check import check
 from dpsql.cli.commands import budget, demo, query, repl
 from dpsql.cli.explain import explain
+from dpsql.cli.init import init
 from dpsql.cli.process import Program
 from dpsql.cli.serve import serve
 
 
 @click.group(
     cls=Program,
-    commands=[analyst, budget, check, demo, explain, query, repl, serve],
+    commands=[analyst, budget, check, demo, explain, init, query, repl, serve],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="dpsql", prog_name="dpsql")

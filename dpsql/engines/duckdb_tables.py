@@ -77,6 +77,12 @@ def describe(cursor: duckdb.DuckDBPyConnection, table: Table, verify: bool = Tru
     return list(stored.values())
 
 
+def read_as(stored: str) -> Type | None:
+    """Return the type in which queries see a stored one, if they can."""
+    name = "ENUM" if stored.startswith("ENUM(") and stored.endswith(")") else stored
+    return types.named(_CONVERTED.get(name, (name,))[0])
+
+
 def stored_column(table: Table, column: Column, spelled: dict[str, str]) -> Stored:
     name = next((t for n, t in spelled.items() if n.lower() == column.name.lower()), None)
     if name is None:
@@ -86,8 +92,7 @@ def stored_column(table: Table, column: Column, spelled: dict[str, str]) -> Stor
             place=column.place,
         )
     name = "ENUM" if name.startswith("ENUM") else name
-    read_as, reader = _CONVERTED.get(name, (name, "{}"))
-    read = types.named(read_as)
+    read, (_, reader) = read_as(name), _CONVERTED.get(name, (name, "{}"))
     if not read or not _agrees(column.type, read):
         raise SchemaError(
             f"{table.name}.{column.name} is declared {column.type}, but the database stores it "
