@@ -17,6 +17,8 @@ CREATE TABLE orders AS FROM (VALUES
     (1, 1, 'n'), (2, 1, 's'), (3, 1, 'n'), (4, NULL, 'n'), (5, 2, NULL), (6, 2, 's'), (6, 3, 's')
 ) t(id, member, shop);
 CREATE TABLE items AS FROM (VALUES (1), (1), (2), (3), (4), (6), (99), (NULL)) t(order_id);
+ALTER TABLE items ADD id INT; UPDATE items SET id = rowid;
+CREATE TABLE notes AS FROM (VALUES (0), (4), (5)) t(item);
 """
 FLAWED_TABLES = """
 members:
@@ -34,7 +36,8 @@ orders:
 items:
   privacy_unit: {via: order_id, references: orders.id}
   max_rows: 3
-  columns: {order_id: {type: integer}}
+  columns: {order_id: {type: integer}, id: {type: integer}}
+notes: {privacy_unit: {via: item, references: items.id}, columns: {item: {type: integer}}}
 """
 
 
@@ -74,6 +77,7 @@ def test_every_problem_is_counted_in_one_run(flawed):
         ("orders", "shop", "partition_varies"): ("error", 2, 3),
         ("items", None, "rows_with_no_person"): ("error", 3, 8),
         ("items", None, "people_over_the_cap"): ("warning", 1, 2),
+        ("notes", None, "rows_with_no_person"): ("error", 1, 3),
     }
     assert all(check["message"] and check["edit"] for check in found.values())
     assert "lower: -4, upper: 200" in found["members", "age", "clipped"]["edit"]

@@ -3,6 +3,7 @@
 import click
 
 from dpsql.cli.analysts import analyst
+from dpsql.cli.audit import audit
 from dpsql.cli.check import check
 from dpsql.cli.commands import budget, demo, query, repl
 from dpsql.cli.explain import explain
@@ -13,7 +14,7 @@ from dpsql.cli.serve import serve
 
 @click.group(
     cls=Program,
-    commands=[analyst, budget, check, demo, explain, init, query, repl, serve],
+    commands=[analyst, audit, budget, check, demo, explain, init, query, repl, serve],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="dpsql", prog_name="dpsql")

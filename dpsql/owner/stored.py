@@ -56,8 +56,7 @@ def with_person(schema: Schema, columns: Columns, key: str, items: list[str]) ->
     if not isinstance(link := table.privacy_unit, Link):
         return f"SELECT *, anchor AS person FROM ({rows})"
     target = columns[link.table.lower()][link.column.lower()].reader
-    parents = with_person(schema, columns, link.table.lower(), [f"{target} AS anchor_key"])
-    owners = f"SELECT anchor_key, min(person) AS person FROM ({parents}) GROUP BY 1"
-    return (
-        f"SELECT * EXCLUDE (anchor_key) FROM ({rows}) LEFT JOIN ({owners}) ON anchor = anchor_key"
-    )
+    parents = with_person(schema, columns, link.table.lower(), [f"{target} AS target"])
+    owners = f"SELECT target, min(person) AS person FROM ({parents}) GROUP BY 1"
+    joined = f"({rows}) AS child LEFT JOIN ({owners}) AS parent ON child.anchor = parent.target"
+    return f"SELECT child.*, parent.person FROM {joined}"
