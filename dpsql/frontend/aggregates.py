@@ -82,7 +82,7 @@ def released_form(node: exp.Expr, scalars: Scalars, register: Register) -> exp.E
     of = "BIGINT" if name == "count" else "DOUBLE"
     if name == "sum" and argument and argument.type.is_exact:
         of = "HUGEINT" if argument.type.kind == "integer" else f"DECIMAL(38,{argument.type.scale})"
-    return register(Aggregate(_DIRECT[name], argument, of))
+    return register(Aggregate(_DIRECT[name], argument, found.type or of))
 
 
 def _of_pairs(found: Written, scalars: Scalars, register: Register) -> exp.Expr:
@@ -122,6 +122,9 @@ def _ordered(found: Written, argument: Expr, scalars: Scalars, register: Registe
     def one(fraction: Fraction) -> exp.Expr:
         descending = fraction < 0 or bool(found.order and found.order[0].args.get("desc"))
         fraction = 1 - abs(fraction) if descending else fraction
+        if descending and function == "quantile_disc":
+            # Between two ranks it takes the first from the top, which is the later from below.
+            fraction = min(fraction + Fraction(2, 10**9), Fraction(1))
         column = register(Aggregate(function, argument, result, fraction=fraction))
         return _parsed(wrapper).transform(lambda n: column if isinstance(n, exp.Column) else n)
 
@@ -131,7 +134,10 @@ def _ordered(found: Written, argument: Expr, scalars: Scalars, register: Registe
         return one(Fraction(found.name == "median", 2))
     given = found.args[1].unnest()
     if isinstance(given, exp.Array):
-        return exp.Array(expressions=[one(_fraction(each, scalars)) for each in given.expressions])
+        listed = exp.Array(expressions=[one(_fraction(e, scalars)) for e in given.expressions])
+        if not listed.expressions:
+            raise QueryRefused("The list of fractions is empty.", hint="Write it as [0.1, 0.9].")
+        return exp.case().when(exp.paren(listed.expressions[0]).is_(exp.null()).not_(), listed)
     return one(_fraction(given, scalars))
 
 

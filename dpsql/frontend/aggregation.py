@@ -1,6 +1,7 @@
 """Split a SELECT that aggregates private rows into measurements and SQL on their results."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from sqlglot import exp
 
@@ -19,10 +20,12 @@ from dpsql.frontend.ranges import range_of
 from dpsql.frontend.statement import Statement
 from dpsql.frontend.statistics import bounds
 from dpsql.frontend.within import is_personal
+from dpsql.plan import types
 from dpsql.plan.expr import NULL, Expr
 from dpsql.plan.measurement import Domain, Key, public_domains
 from dpsql.plan.relations import Scan
 from dpsql.postprocess.outputs import GROUPING, Output, Part, Released, key_column, output_column
+from dpsql.postprocess.widths import fits
 from dpsql.syntax import function_name, is_aggregate, is_grouped, own_nodes, to_sql, verbatim
 
 
@@ -41,6 +44,7 @@ class Aggregation:
         self._aggregates: dict[Aggregate, exp.Expr] = {}
         self._notes: list[str] = []
         self._key_nodes: dict[Expr, exp.Expr] = {}
+        self._has_totals = False
 
     def rewrite(self) -> list[exp.Expr]:
         """Change the SELECT to read a released table, and return its columns for `matched_on`."""
@@ -48,6 +52,7 @@ class Aggregation:
         sets = grouping_sets(select, self._scalars, self._aliases, self._key_nodes)
         self._key_nodes |= {e: select for e in self._matched_on if e not in self._key_nodes}
         matched = [list(self._key_nodes).index(expr) for expr in self._matched_on]
+        self._has_totals = len(set(sets)) > 1
         items = [self._item(item) for item in self._items]
         for clause in ("order", "distinct"):
             self._positions_for_names(select.args.get(clause))
@@ -97,15 +102,30 @@ class Aggregation:
                 and all(aggregate.argument is None for aggregate in self._aggregates)
             )
             parts.append(Part(at, served, () if free else found, selection))
-        key_types = tuple(map(key_type, self._key_nodes))
+        key_types = tuple(
+            _holding(key_type(expr), key) for expr, key in zip(self._key_nodes, keys, strict=True)
+        )
         return Released(
             name, key_types, outputs, tuple(parts), rows.row_count, all_rows, tuple(self._notes)
         )
 
     def _item(self, item: exp.Expr) -> exp.Expr:
-        rewritten = self._released_form(item.unalias())
+        rewritten = self._whole(item.unalias())
         name = item.args.get("alias") or (item.this if isinstance(item, exp.Column) else None)
         return exp.Alias(this=rewritten, alias=name.copy()) if name else rewritten
+
+    def _whole(self, node: exp.Expr) -> exp.Expr:
+        """Rewrite an item. A constant that is a key is NULL in the totals over it, as any key."""
+        rewritten = self._released_form(node)
+        if not is_constant(node):
+            return rewritten
+        with self._context.statement.at(node):
+            self._context.constants.check(node)
+        if self._has_totals:
+            with suppress(QueryRefused, ValueError):
+                key = list(self._key_nodes).index(self._scalars.lower(node))
+                return exp.case().when(verbatim(f"{_total_bit(key)} = 0"), rewritten)
+        return rewritten
 
     def _positions_for_names(self, clause: exp.Expr | None) -> None:
         """In ORDER BY and DISTINCT ON, a bare name is an output's before it is a column's."""
@@ -128,8 +148,10 @@ class Aggregation:
         if (key := self._key(node)) is not None:
             return exp.column(key_column(key))
         if function_name(node) in ("grouping", "grouping_id"):
-            keys = [self._key(arg) for arg in reversed(node.expressions)]
-            bits = (f"(({GROUPING} >> {key}) & 1) * {1 << i}" for i, key in enumerate(keys))
+            known = list(self._key_nodes)
+            keys = [known.index(self._scalars.lower(arg)) for arg in node.expressions]
+            keys = keys or [*range(len(known))]
+            bits = (f"{_total_bit(key)} * {1 << i}" for i, key in enumerate(reversed(keys)))
             return verbatim(f"({' + '.join(bits)})")
         if isinstance(node, exp.Column):
             return self._aliased(node)
@@ -171,7 +193,7 @@ class Aggregation:
             return column.copy()  # a column of an outer query, which is public
         aliased = self._aliases.pop(name)
         try:
-            return exp.Paren(this=self._released_form(aliased))
+            return exp.Paren(this=self._whole(aliased))
         finally:
             self._aliases[name] = aliased
 
@@ -207,6 +229,18 @@ class Aggregation:
             if zero
             else column
         )
+
+
+def _holding(name: str, key: Key) -> str:
+    """Return an integer type, or a wider one where the key's public values would overflow it."""
+    usual = types.INTEGERS.get(name)
+    if usual and key.domain and not all(fits(int(key.domain[end] or 0), usual) for end in (0, -1)):
+        return key.expr.type.name
+    return name
+
+
+def _total_bit(key: int) -> str:
+    return f"(({GROUPING} >> {key}) & 1)"
 
 
 def _is_listing(query: exp.Expr, select: exp.Select) -> bool:

@@ -89,7 +89,7 @@ def _refusal(statement: Statement, text: str, error: Rejected, catalog: Catalog)
         if name.lower() not in map(str.lower, known):
             message = f"There is no column {name} in the schema."
             hint = suggest(name, known) or f"The columns are: {', '.join(known[:40]) or 'none'}."
-            if uses and uses[0].this.quoted:
+            if uses and uses[0].this.args.get("quoted"):
                 hint += " Text is written in single quotes."
         elif "must appear" in message:
             message = f"{name} would show the value of a single row."

@@ -161,7 +161,7 @@ class Block:
 
     def term(self, node: exp.Expr) -> Expr:
         """Lower a term of ORDER BY or DISTINCT ON, where names are outputs' first."""
-        if node.is_int:
+        if (node := node.unnest() if isinstance(node, exp.Paren) else node).is_int:
             return self.lower(self.select.expressions[int(node.name) - 1])
         bare = isinstance(node, exp.Column) and not node.table
         return self.lower(self.aliases.get(node.name.lower(), node) if bare else node)

@@ -23,6 +23,7 @@ _SYNONYMS = {
     "percentile_cont": "quantile_cont",
     "arbitrary": "any_value",
 }
+_TYPES = {"count_if": "HUGEINT", "countif": "HUGEINT", "fsum": "DOUBLE"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Written:
     distinct: bool
     order: list[exp.Expr]
     conditions: list[exp.Expr]  # of FILTER, and of count_if
+    type: str | None = None  # in SQL, where this spelling has its own
 
     def argument(self, scalars: Scalars, position: int = 0) -> Expr | None:
         """Return an argument that is NULL where the filter fails; None where rows are counted."""
@@ -70,7 +72,7 @@ def written(node: exp.Expr) -> Written:
     if name == "approx_count_distinct":
         name, distinct = "count", True
     args = [order[0].this, *args] if within else args
-    return Written(_SYNONYMS.get(name, name), args, distinct, order, conditions)
+    return Written(_SYNONYMS.get(name, name), args, distinct, order, conditions, _TYPES.get(name))
 
 
 def spellings(*names: str) -> set[str]:

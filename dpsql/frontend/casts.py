@@ -107,5 +107,5 @@ def _width(expr: Expr) -> int:
     else:
         wholes = (width - arg.type.scale for width, arg in zip(widths, operands, strict=True))
         width = max(wholes, default=38) + expr.type.scale + (expr.name in ("+", "-"))
-    stays_narrow = expr.name in ("+", "-", "*") and max(widths) <= 18 and expr.type.scale < 18
+    stays_narrow = expr.name == "*" and max(widths) <= 18 and expr.type.scale < 18
     return min(width, 18 if stays_narrow else 38)

@@ -1,7 +1,8 @@
 """Parts of an expression that read no row. DuckDB evaluates them once, before any charge."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import date
 from decimal import Decimal
 
@@ -19,6 +20,7 @@ from dpsql.syntax import AGGREGATES, function_name, to_sql
 _VOLATILE = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "currval"}
 _VOLATILE |= {"error", "setseed", "sleep_ms"}
 _READS_ROWS = (exp.Column, exp.Star, exp.PositionalColumn, exp.Query, exp.Window)
+_READ_COLUMNS = ("columns", "grouping", "grouping_id")
 _OFFSET = re.compile(r":[\d.]+ ?(?:[+-][0:]*[1-9]|(?!UTC|Z\s*$)[A-Za-z])")
 _READ_AS = {"TIMESTAMP WITH TIME ZONE": "TIMESTAMP", "UUID": "VARCHAR", '"NULL"': "INTEGER"}
 _READ_AS |= dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), "TIMESTAMP")
@@ -30,8 +32,19 @@ def is_constant(node: exp.Expr) -> bool:
         isinstance(part, _READS_ROWS)
         or (name := function_name(part)) in _VOLATILE
         or name in AGGREGATES
+        or name in _READ_COLUMNS
         for part in node.bfs()
     )
+
+
+@contextmanager
+def _refusing(sql: str) -> Iterator[None]:
+    try:
+        yield
+    except Rejected as error:
+        raise QueryRefused(
+            f"{sql[:60]} has no value: {error}", hint="Correct this constant."
+        ) from None
 
 
 class Constants:
@@ -69,13 +82,15 @@ class Constants:
 
     def evaluate(self, sql: str) -> Constant:
         if sql not in self._known:
-            try:
+            with _refusing(sql):
                 self._known[sql] = self._evaluate(sql)
-            except Rejected as error:
-                raise QueryRefused(
-                    f"{sql[:60]} has no value: {error}", hint="Correct this constant."
-                ) from None
         return self._known[sql]
+
+    def check(self, node: exp.Expr) -> None:
+        """Refuse a constant of any type that fails, which it would otherwise do after a charge."""
+        if not isinstance(node, exp.Literal | exp.Null | exp.Boolean):
+            with _refusing(sql := to_sql(node)):
+                self._sandbox.run(f"SELECT ({sql})::VARCHAR")
 
     def _evaluate(self, sql: str) -> Constant:
         ((name, text),) = self._sandbox.run(

@@ -43,8 +43,8 @@ def grouping_sets(
                     [parts[:size]] if isinstance(node, exp.Rollup) else combinations(parts, size)
                 )
             ]
-        if node.is_int and 0 < int(node.to_py()) <= len(items):
-            node = items[int(node.name) - 1]
+        if (bare := node.unnest()).is_int and 0 < int(bare.to_py()) <= len(items):
+            node = items[int(bare.to_py()) - 1]
         keys.setdefault(lowered := scalars.lower(node), node)
         _check_count(1, len(keys))
         return [frozenset([list(keys).index(lowered)])]

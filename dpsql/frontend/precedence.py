@@ -7,6 +7,8 @@ from dpsql.syntax import Parser
 
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Pow)
 _BITS = (exp.BitwiseAnd, exp.BitwiseOr, exp.BitwiseLeftShift, exp.BitwiseRightShift)
+_NAMED = (exp.Anonymous, exp.PropertyEQ)
+_HOLD_NO_COLUMN = (exp.Table, exp.Lambda, exp.DataType)
 
 
 def with_literals_enclosed(tokens: list[Token]) -> list[Token]:
@@ -61,8 +63,16 @@ def mend(node: exp.Expr) -> None:
 
 
 def _as_column(node: exp.Expr) -> exp.Expr:
+    """Give back its columns to the x of x.f(y), all of which sqlglot has turned into bare names."""
     if isinstance(node, exp.Identifier):
         return exp.Column(this=node)
     if isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier):
         return exp.Column(this=node.expression, table=node.this)
+    if isinstance(node, exp.Column | exp.Dot):
+        return node
+    for inner in list(node.iter_expressions()):
+        key, index = inner.arg_key or "", inner.index
+        is_name = key in ("alias", "using") or (key == "this" and isinstance(node, _NAMED))
+        if not (is_name or isinstance(inner, _HOLD_NO_COLUMN)):
+            node.set(key, _as_column(inner), index)
     return node

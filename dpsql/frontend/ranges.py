@@ -51,6 +51,13 @@ _HUGE = 10**150  # past this an end counts as infinite, so that it always fits a
 # These give NULL from operands that are not, on everyday data.
 _PARTIAL = {"/", "//", "%", "sqrt", "ln", "log10", "log2", "pow", "asin", "acos"}
 _PARTIAL |= {"strptime", "make_date", "nth part", "zoned text", "two to the"}
+# Whether a function is finite over the whole range of its last argument.
+_DEFINED: dict[str, Callable[[Range], bool]] = {
+    **dict.fromkeys(("/", "%"), lambda a: a.low > 0 or a.high < 0),
+    **dict.fromkeys(("ln", "log10", "log2"), lambda a: a.low > 0),
+    **dict.fromkeys(("asin", "acos"), lambda a: a.low >= -1 and a.high <= 1),
+    "sqrt": lambda a: a.low >= 0,
+}
 
 
 def range_of(expr: Expr, facts: Facts) -> Range:
@@ -146,12 +153,27 @@ def _between(*ends: float | Fraction) -> Range:
 def _choice(expr: Call, ranges: list[Range], facts: Facts) -> Range:
     every = reduce(Range.hull, ranges)
     # least and greatest skip NULLs, so only a value that is never NULL caps the others.
-    sure = [r for arg, r in zip(expr.args, ranges, strict=True) if not may_be_null(arg, facts)]
+    pairs = zip(expr.args, ranges, strict=True)
+    sure = [r for arg, r in pairs if not (may_be_null(arg, facts) or _escapes(arg, facts))]
     if expr.name == "least" and sure:
         return Range(every.low, min(r.high for r in sure))
     if expr.name == "greatest" and sure:
         return Range(max(r.low for r in sure), every.high)
     return every
+
+
+def _escapes(expr: Expr, facts: Facts) -> bool:
+    """Return whether a value may be NaN or infinite on rows within their bounds, which its
+    range leaves out."""
+    if expr.type.kind != "float":
+        return False
+    if not isinstance(expr, Call):
+        return isinstance(expr, Constant) and expr.text is not None and point(expr) is None
+    if expr.name in _DEFINED and not _DEFINED[expr.name](range_of(expr.args[-1], facts)):
+        return True
+    if expr.name in _FIXED and not all(range_of(arg, facts).finite for arg in expr.args):
+        return True
+    return any(_escapes(arg, facts) for arg in expr.args)
 
 
 def _sum(a: Range, b: Range) -> Range:

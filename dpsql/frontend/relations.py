@@ -9,6 +9,7 @@ from sqlglot import exp
 from dpsql.errors import QueryRefused
 from dpsql.frontend.aggregation import Aggregation, lists_people
 from dpsql.frontend.block import Block
+from dpsql.frontend.constants import is_constant
 from dpsql.frontend.context import Context, Named, Scope
 from dpsql.frontend.correlation import by_public_rows
 from dpsql.frontend.grouping import grouping_sets
@@ -164,7 +165,9 @@ class Splitter:
             self._nested(select, scope, [node for node, *_ in items])
             return None
         block = self._block(select, scope, items, None)
-        distinct = select.args.get("distinct")
+        group, distinct = select.args.get("group"), select.args.get("distinct")
+        if group and group.args.get("all") and all(map(is_constant, select.expressions)):
+            select.set("group", None)  # DuckDB then finds nothing to group by, and keeps every row
         keys: dict[Expr, exp.Expr] = {}
         if is_grouped(select) or (
             distinct and not any(isinstance(n, exp.Window) for n in own_nodes(select))

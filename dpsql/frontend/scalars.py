@@ -112,9 +112,7 @@ class Scalars:
                     "not", self._compare("is not distinct from", node.this, node.expression)
                 )
             case exp.Between() if not node.args.get("symmetric"):
-                low, high = node.args["low"], node.args["high"]
-                ends = self._compare(">=", node.this, low), self._compare("<=", node.this, high)
-                return call("and", *ends)
+                return self._between(node.this, node.args["low"], node.args["high"])
             case exp.In() if not node.args.get("query"):
                 return self._in(node)
             case exp.Is():
@@ -186,6 +184,14 @@ class Scalars:
                 "not", self._in(exp.In(this=left.copy(), field=right.expressions[0].copy()))
             )
         return call(name, *casts.as_dates(self._alike([left, right])))
+
+    def _between(self, value: exp.Expr, low: exp.Expr, high: exp.Expr) -> Expr:
+        args = [self.lower(node) for node in (value, low, high)]
+        if {types.FLOAT, types.DOUBLE} <= {arg.type for arg in args}:
+            # All three meet in one type. Two at a time, some would be rounded to FLOAT.
+            x, first, last = (cast(arg, types.DOUBLE) for arg in args)
+            return call("and", call(">=", x, first), call("<=", x, last))
+        return call("and", self._compare(">=", value, low), self._compare("<=", value, high))
 
     def _in(self, node: exp.In) -> Expr:
         listed = node.expressions or [node.args.get("field")]

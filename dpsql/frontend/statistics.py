@@ -22,6 +22,7 @@ from dpsql.privacy.cells import Cells, Kind
 
 MAX_BOUND = 10**100
 _BINS, _FINE_BINS = 8000, 160_000
+_ONE_VALUE = Fraction(10**12)  # how finely a range of a single value is placed
 
 
 def bounds(argument: Expr, facts: Facts) -> tuple[Fraction, Fraction]:
@@ -112,7 +113,7 @@ def ranks(
         if spaced.type.kind == "date" and not argument.type.is_exact
         else spacing(argument.type)
     )
-    needed = (high - low) / ((_FINE_BINS if fine else _BINS) - 2) or Fraction(1)
+    needed = (high - low) / ((_FINE_BINS if fine else _BINS) - 2) or (abs(low) or 1) / _ONE_VALUE
     # A round step, so that values tied at round numbers come out as they are.
     base = finest or Fraction(10) ** math.floor(math.log10(needed))
     steps = (base * digit * 10**power for power in range(200) for digit in (1, 2, 5))

@@ -21,6 +21,7 @@ from dpsql.postprocess.margins import Ends, NoInterval
 from dpsql.postprocess.outputs import GROUPING, Released, key_column, output_column
 from dpsql.postprocess.stages import Supplier
 from dpsql.postprocess.tables import Table, released_table
+from dpsql.postprocess.widths import as_described
 from dpsql.sandbox import Rejected, Rows, Sandbox
 from dpsql.syntax import function_name, is_aggregate, to_sql
 
@@ -65,7 +66,7 @@ class Outer:
         intervals: Intervals = (
             list(zip(*columns, strict=True)) if columns else [(None,) * width] * len(rows)
         )
-        return Rows(self.header.names, found.types[:width], rows), intervals, notes
+        return as_described(self.header, found.types[:width], rows), intervals, notes
 
     def _pick(self, table: Table, picked: list[str]) -> tuple[Rows, Intervals]:
         values: dict[str, list[Any]] = {key_column(i): k.tolist() for i, k in enumerate(table.keys)}
@@ -79,7 +80,13 @@ class Outer:
         beside = zip(
             *(intervals.get(name, repeat(None, len(rows))) for name in picked), strict=True
         )
-        return Rows(self.header.names, self.header.types, rows), list(beside)
+        # A key was computed in a wider type, which only one that overflows needs.
+        pairs = zip(picked, self.header.types, strict=True)
+        wide = [
+            "HUGEINT" if name not in intervals and of in types.INTEGERS else of
+            for name, of in pairs
+        ]
+        return as_described(self.header, wide, rows), list(beside)
 
 
 def _in_their_words(error: Rejected) -> str:

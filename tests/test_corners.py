@@ -1,0 +1,62 @@
+"""Corners of SQL in which an answer could part from DuckDB's."""
+
+import pytest
+from expressions import bounded_database
+from support import HUGE, assert_matches_duckdb
+
+from dpsql import QueryRefused
+
+CASES = {
+    "types of other spellings": "SELECT count_if(flag), fsum(a) FROM t ORDER BY 1",
+    "a wide decimal key": "SELECT price * price + price, sum(b) FROM t WHERE price < 2 GROUP BY 1",
+    "a constant in a total": "SELECT 'a' AS k, k AS j, count(*) FROM t GROUP BY ROLLUP (k)",
+    "GROUPING of a constant": "SELECT 7 AS k, grouping(k), count(*) FROM t GROUP BY CUBE (k)",
+    "GROUPING of all": "SELECT b, b > 3, grouping(), count(*) FROM t GROUP BY CUBE (b, b > 3)",
+    "a position in parentheses": "SELECT b, count(*) FROM t GROUP BY (1)",
+    "an infinity under least": "SELECT sum(least(greatest(b / a, -50), 50)) FROM t",
+    "NaN under least": "SELECT avg(least(greatest(sqrt(rate), 0), 9)) FROM t",
+    "an infinite constant": "SELECT avg(least(greatest('inf'::DOUBLE * b, 5), 9)) FROM t",
+    "a quantile of one value": "SELECT min(2.5e0), median(-0.125e0), count(*) FROM t",
+    "quantiles of no rows": "SELECT quantile_cont(a, [0.1, 0.9]) FROM t WHERE a > 100",
+    "a quantile from the top": "SELECT quantile_disc(n, -0.25), "
+    "percentile_disc(0.5) WITHIN GROUP (ORDER BY n DESC) FROM t WHERE n BETWEEN 0 AND 3",
+    "BETWEEN mixed floats": "SELECT count(*) FROM t WHERE rate BETWEEN y AND x",
+    "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
+}
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    return bounded_database(tmp_path_factory.mktemp("bounded"))
+
+
+@pytest.fixture(scope="module")
+def session(database):
+    with database.connect() as session:
+        yield session
+
+
+@pytest.mark.parametrize("sql", CASES.values(), ids=CASES)
+def test_agrees_with_duckdb(session, database, sql):
+    assert_matches_duckdb(session, database, sql)
+
+
+@pytest.mark.parametrize("order", ["", "ORDER BY 1"])
+def test_a_public_key_widens_where_it_would_overflow(session, order):
+    sql = f"SELECT b::TINYINT * 100, count(*) FROM t GROUP BY 1 {order}"
+    table = session.query(sql, epsilon=HUGE).to_arrow()
+    assert table[0].to_pylist() == [*range(100, 800, 100)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ('SELECT "*", t.* FROM t', "no column"),
+        ("SELECT count(*), 'x'::BOOLEAN FROM t", "has no value"),
+        ("SELECT 9 FROM t GROUP BY ALL", "individual rows"),
+        ("SELECT sum(COLUMNS('^b$')) FROM t", "not allowed on private rows"),
+    ],
+)
+def test_is_refused(session, sql, message):
+    with pytest.raises(QueryRefused, match=message):
+        session.query(sql)
