@@ -59,7 +59,7 @@ def _decimal(width: int, scale: int) -> str:
 
 
 # Each column's stored type, its type in the schema, and its values.
-_STORED = {
+STORED = {
     "i8": ("TINYINT", "integer", _signed(8)),
     "i16": ("SMALLINT", "integer", _signed(16)),
     "i32": ("INTEGER", "integer", _signed(32)),
@@ -100,20 +100,25 @@ _STORED = {
 }
 
 
+def literals(stored: str, values: str | list[str]) -> list[str]:
+    """Return NULL and a column's values, as SQL of its stored type."""
+    texts = values.split("|") if isinstance(values, str) else values
+    quoted = ["NULL", *("'" + text.replace("\0", "' || chr(0) || '") + "'" for text in texts)]
+    return [f"TRY_CAST({text} AS {stored.split(' COLLATE')[0]})" for text in quoted]
+
+
 def hostile_database(folder: Path, rows: int, seed: int = 0) -> Database:
     """Make the table `t`. Each column goes through its values, and NULL, in an order of its own."""
     rng, columns = random.Random(seed), []
-    for stored, _, values in _STORED.values():
-        texts = values.split("|") if isinstance(values, str) else values
-        quoted = ["NULL", *("'" + text.replace("\0", "' || chr(0) || '") + "'" for text in texts)]
-        chosen = rng.sample(quoted, len(quoted)) * rows
-        chosen = rng.sample(chosen[:rows], rows)
-        columns.append([f"TRY_CAST({text} AS {stored.split(' COLLATE')[0]})" for text in chosen])
+    for stored, _, values in STORED.values():
+        each = literals(stored, values)
+        chosen = rng.sample(each, len(each)) * rows
+        columns.append(rng.sample(chosen[:rows], rows))
     listed = ", ".join(
         f"({i}, {', '.join(row)})" for i, row in enumerate(zip(*columns, strict=True))
     )
-    stored = ", ".join(f"{name} {column[0]}" for name, column in _STORED.items())
-    declared = ", ".join(f"{name}: {{type: {column[1]}}}" for name, column in _STORED.items())
+    stored = ", ".join(f"{name} {column[0]}" for name, column in STORED.items())
+    declared = ", ".join(f"{name}: {{type: {column[1]}}}" for name, column in STORED.items())
     return build(
         folder,
         f"SET TimeZone = 'UTC'; CREATE TABLE t (n INT, {stored}); INSERT INTO t VALUES {listed}",
@@ -224,7 +229,7 @@ def expression(rng: random.Random, kind: str, depth: int, leaves: dict[str, str]
 
 
 # Everyday values within declared bounds, for which DuckDB's own answer is the reference.
-_BOUNDED = {
+BOUNDED = {
     "a": ("INTEGER", "integer, lower: -5, upper: 20", "-5 + n % 26"),
     "b": ("BIGINT", "integer, lower: 1, upper: 7, nullable: false", "1 + n % 7"),
     "price": ("DECIMAL(15,2)", "decimal, lower: 0, upper: 99.5", "n * 37 % 200 / 2"),
@@ -262,9 +267,9 @@ def bounded_database(folder: Path) -> Database:
     """Make the table `t`, whose rows reach every bound. Each nullable column has NULLs."""
     stored = ", ".join(
         f"CASE WHEN {name == 'b'} OR n % 41 <> {30 + i} THEN ({value})::{to} END AS {name}"
-        for i, (name, (to, _, value)) in enumerate(_BOUNDED.items())
+        for i, (name, (to, _, value)) in enumerate(BOUNDED.items())
     )
-    declared = ", ".join(f"{name}: {{type: {column[1]}}}" for name, column in _BOUNDED.items())
+    declared = ", ".join(f"{name}: {{type: {column[1]}}}" for name, column in BOUNDED.items())
     return build(
         folder,
         f"CREATE TABLE t AS SELECT n, {stored} FROM range(400) r(n)",

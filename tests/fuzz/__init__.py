@@ -1,0 +1,1 @@
+"""Fuzz the SQL path: `python tests/fuzz --help`."""

@@ -1,0 +1,136 @@
+"""Whether an answer with negligible noise is DuckDB's, and the documented reasons why not."""
+
+import math
+import re
+import unicodedata
+from datetime import datetime
+from decimal import Decimal
+
+import duckdb
+from expressions import Bench
+from sqlglot import exp
+
+from dpsql import Result
+from dpsql.dialects.duckdb import sql as lowered_sql
+from dpsql.frontend.statement import parse
+from dpsql.sandbox import Rows
+from dpsql.syntax import to_sql
+from fuzz.queries import OCCUPIED, Query
+
+_NUMBER = int | float | Decimal
+# Where rows tie, or a subquery has several, DuckDB's own answer is one of many.
+_TIES = re.compile(
+    r"\b(first|last|any_value|arg_max|first_value|last_value|lag|ntile|row_number)"
+    r"\s*\((?!.*ORDER BY n\b)|LIMIT 1\)"
+)
+_UNSIGNED = re.compile(r"\bU(TINYINT|INTEGER|INT|BIGINT)\b")  # cast to, and so a wider signed type
+_KEY = re.compile(r"[kK]\d")
+_COUNT_IF = re.compile(r"(?i)count_?if\(")
+_SKIPS_NAN = re.compile(r"(?i)(f?sum|avg|mean|var|stddev|covar|corr|regr)\w*\(")
+_EXTREME = re.compile(r"\d{10}|\d{5}-|\(BC\)|inf|nan|e\+\d\d")
+
+
+def difference(query: Query, found: Result, wanted: Rows) -> str | None:
+    if found.columns != wanted.names:
+        return f"names: {found.columns} for {wanted.names}"
+    if _plain(found.types) != _plain(wanted.types) and not _UNSIGNED.search(query.sql):
+        return f"types: {found.types} for {wanted.types}"
+    cells = _Cells(query.sql)
+    measures = {i for row in found.intervals for i, interval in enumerate(row) if interval}
+    lists_empty = re.search(r"(?i)GROUP\b|DISTINCT", query.sql) and OCCUPIED not in query.sql
+    unmatched, extra = list(wanted.values), []
+    for row, intervals in zip(found.rows, found.intervals, strict=True):
+        for i, other in enumerate(unmatched[:1] if query.ordered else unmatched):
+            if all(map(cells.agree, row, other, intervals, found.columns)):
+                del unmatched[i]
+                break
+        else:
+            if not (
+                lists_empty and all(cells.agree(row[i] or 0, 0, intervals[i], "") for i in measures)
+            ):
+                extra.append(row)
+    if lists_empty:  # a NULL group with nothing to count does not stand clear of the noise
+        counted = [i for i, name in enumerate(found.columns) if not _KEY.fullmatch(name)]
+        hidden = [r for r in unmatched if None in r and counted and not any(r[i] for i in counted)]
+        unmatched = [row for row in unmatched if row not in hidden]
+    if any("present or not" in note for note in found.notes):
+        unmatched = [row for row in unmatched if None not in row]
+    return f"rows: {extra[:3]} for {unmatched[:3]}" if extra or unmatched else None
+
+
+def _plain(types: list[str]) -> list[str]:
+    return [name.replace(" WITH TIME ZONE", "") for name in types]
+
+
+class _Cells:
+    def __init__(self, sql: str) -> None:
+        self._collated = bool(re.search("town|nocase|noaccent", sql))
+
+    def agree(self, found, wanted, interval, name: str) -> bool:
+        if found == wanted:
+            return True
+        if wanted is None and _COUNT_IF.match(name):
+            return found == 0
+        if isinstance(wanted, float) and not math.isfinite(wanted) and _SKIPS_NAN.match(name):
+            return found is None or math.isfinite(found)
+        flat = wanted == 1 and found is None and name.startswith("regr_r2")
+        if re.match("(?i)corr|regr_[sir]", name) and (flat or wanted is None or wanted != wanted):
+            return True  # 0 / 0, to which any noise gives a value
+        if isinstance(found, list) and isinstance(wanted, list) and len(found) == len(wanted):
+            return all(self.agree(*each, None, name) for each in zip(found, wanted, strict=True))
+        if isinstance(found, _NUMBER) and isinstance(wanted, _NUMBER):
+            if found != found or wanted != wanted:
+                return found != found and wanted != wanted
+            if _KEY.fullmatch(name):
+                return isinstance(found, float) and math.isclose(found, wanted, rel_tol=1e-12)
+            slack = 1e-4 + 5 * _margin(found, interval, name)
+            return math.isclose(found, wanted, rel_tol=1e-6, abs_tol=slack)
+        if isinstance(found, datetime) and isinstance(wanted, datetime):
+            return found.replace(tzinfo=None) == wanted.replace(tzinfo=None)
+        texts = isinstance(found, str) and isinstance(wanted, str)
+        return texts and self._collated and _folded(found) == _folded(wanted)
+
+
+def _margin(value, interval, name: str) -> float:
+    """Return what noise and bins leave. One end of an extreme's interval is only a bound."""
+    ends = [abs(float(value) - end) for end in interval or ()]
+    margin = (min if re.match("(?i)min|max", name) else max)(ends, default=0)
+    return margin if math.isfinite(margin) else 0
+
+
+def _folded(text: str) -> str:
+    letters = unicodedata.normalize("NFD", text.lower())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def excuse(
+    query: Query, found: Result, bench: Bench, reference: duckdb.DuckDBPyConnection
+) -> str | None:
+    """Return the difference from DuckDB, of those that the docs list, that a query meets."""
+    if _TIES.search(query.sql):
+        return "ties"
+    if "~" in query.sql and _UNSIGNED.search(query.sql):
+        return "unsigned integers"
+    totals = re.search("ROLLUP|CUBE|SETS", query.sql) and found.columns[:2] == ["k0", "k1"]
+    if totals and {repr(row[0]) == repr(row[1]) for row in found.rows} == {True}:
+        return "one key twice"
+    for node in parse(query.sql, None).tree.find_all(exp.Condition):
+        if not isinstance(node, exp.Column | exp.Paren) and _gives_up(node, bench, reference):
+            return "extreme values"
+    return None
+
+
+def _gives_up(node: exp.Expr, bench: Bench, reference: duckdb.DuckDBPyConnection) -> bool:
+    """Return whether an operation is NULL where DuckDB's is not, on extreme values alone."""
+    if not node.find(exp.Column) or not (lowered := bench.lower(text := to_sql(node))):
+        return False
+    nearest = node.dfs(prune=lambda part: part is not node and isinstance(part, exp.Condition))
+    parts = [part for part in nearest if isinstance(part, exp.Condition)]
+    values = ", ".join(f"TRY(({to_sql(part)})::TEXT)" for part in parts)
+    try:
+        theirs = reference.execute(f"SELECT n, {values} FROM t WHERE TRY({text}) IS NOT NULL")
+    except duckdb.Error:
+        return False
+    nulls = {n for (n,) in bench.select("n", f"({lowered_sql(lowered)}) IS NULL")}
+    lost = [row for n, *row in theirs.fetchall() if n in nulls]
+    return bool(lost) and all(_EXTREME.search(repr(row)) for row in lost)

@@ -1,0 +1,116 @@
+"""Ask one query of both databases and of DuckDB, and judge what comes back."""
+
+import traceback
+from dataclasses import dataclass
+
+import duckdb
+from expressions import Bench
+from support import HUGE, Database, seeded
+
+from dpsql import QueryRefused, Result, Session
+from dpsql.errors import QueryFailed
+from dpsql.plan import types
+from dpsql.postprocess.widths import fits
+from dpsql.sandbox import Rows
+from fuzz.comparison import difference, excuse
+from fuzz.databases import Pair
+from fuzz.queries import Query
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: str
+    fault: str = ""  # its kind, a colon, and what was seen
+
+    @property
+    def kind(self) -> str:
+        return self.fault.partition(": ")[0]
+
+
+class Judge:
+    def __init__(self, pair: Pair, fresh: bool = True) -> None:
+        """With `fresh`, nothing is replayed, so no verdict depends on an earlier query."""
+        self._fresh, self._negligible = fresh, pair.negligible
+        self._reference, self._bench = pair.reference, Bench(pair.smaller)
+        self._databases = pair.smaller, pair.larger
+        self.sessions = self._bench.session, pair.larger.connect()
+
+    def verdict(self, query: Query, epsilon: float = HUGE) -> Verdict:
+        try:
+            smaller, larger = (
+                _ask(each, query.sql, epsilon, self._fresh) for each in self.sessions
+            )
+        except _Charged as error:
+            return Verdict("refused", f"a refusal was charged: {error}")
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1].name
+            return Verdict("crashed", f"{type(error).__name__} in {where}: {error}")
+        for database, outcome in zip(self._databases, (smaller, larger), strict=True):
+            if isinstance(outcome, QueryFailed):
+                return _failed(query, outcome, database)
+        if (one := _seen(smaller, larger)) != (other := _seen(larger, smaller)):
+            return Verdict("answered", f"neighbours differ: {one} and {other}")
+        if isinstance(smaller, QueryRefused):
+            return Verdict("refused")
+        if epsilon < self._negligible or not query.comparable or not (wanted := self._exact(query)):
+            return Verdict("answered")
+        if not (found := difference(query, smaller, wanted)):
+            return Verdict("equal to DuckDB")
+        if found.startswith("rows") and (
+            why := excuse(query, smaller, self._bench, self._reference)
+        ):
+            return Verdict(f"unlike DuckDB as documented ({why})")
+        return Verdict("answered", f"unlike DuckDB in {found}")
+
+    def _exact(self, query: Query) -> Rows | None:
+        try:
+            cursor = self._reference.execute(query.sql)
+            names, kinds, *_ = zip(*cursor.description, strict=True)
+            return Rows(list(names), list(map(str, kinds)), cursor.fetchall())
+        except (duckdb.Error, OverflowError):
+            return None
+
+    def close(self) -> None:
+        for each in (*self.sessions, self._reference):
+            each.close()
+
+
+def _failed(query: Query, error: QueryFailed, database: Database) -> Verdict:
+    """The analyst's own SQL may fail on released values, where it fails in DuckDB too."""
+    if "above the noise" in error.message:
+        try:
+            database.exact(query.sql)
+        except duckdb.Error:
+            return Verdict("failed above the noise, as in DuckDB")
+    return Verdict("crashed", f"failed after the charge: {error}")
+
+
+class _Charged(Exception):
+    pass
+
+
+def _ask(
+    session: Session, sql: str, epsilon: float, fresh: bool
+) -> Result | QueryRefused | QueryFailed:
+    before = session.history(1)
+    try:
+        with seeded(sql):
+            return session.query(sql, epsilon=epsilon, fresh=fresh)
+    except QueryFailed as error:
+        return error
+    except QueryRefused as error:
+        if session.history(1) != before:
+            raise _Charged(error) from None
+        return error
+
+
+def _seen(outcome: Result | QueryRefused, other: Result | QueryRefused) -> object:
+    """Return what may not depend on the data. A type may widen for a released key to fit."""
+    if isinstance(outcome, QueryRefused):
+        return str(outcome)
+    names = list(outcome.types)
+    for i, name in enumerate(other.types[: len(names)] if isinstance(other, Result) else ()):
+        narrow = types.named(name)
+        if name != names[i] and narrow and narrow.is_exact:
+            names[i] = names[i] if all(fits(r[i] or 0, narrow) for r in outcome.rows) else name
+    return outcome.columns, names, outcome.epsilon, outcome.delta
