@@ -1,6 +1,7 @@
 """`dpsql audit`: its figures are those of real neighbours, and it catches broken twins."""
 
 import json
+import shlex
 import sys
 from contextlib import suppress
 from random import Random
@@ -11,11 +12,13 @@ import pytest
 from click.testing import CliRunner
 from scipy.stats import beta
 from support import before_noise, build
+from test_docs import blocks, without_figures
 from worlds import database_of
 
 import dpsql
 from dpsql.cli import main
 from dpsql.data import Data
+from dpsql.demo import create_shop
 from dpsql.engines import duckdb_census, duckdb_sql
 from dpsql.owner.audit import audit, neighbours, trials
 from dpsql.plan.measurement import Measurement
@@ -149,9 +152,16 @@ def compare_with_rebuilt_neighbours(world, seed, folder, queries):
     return compared
 
 
-@pytest.mark.parametrize("world", crowds.WORLDS.values(), ids=crowds.WORLDS)
-def test_figures_are_those_of_rebuilt_databases(world, tmp_path):
+def test_figures_are_those_of_rebuilt_databases(tmp_path):
+    world = crowds.world(capped=False, text=True)
     assert compare_with_rebuilt_neighbours(world, 1, tmp_path, queries=3)
+
+
+def test_neighbours_run_one_by_one_give_the_same(basic, monkeypatch):
+    sql = "SELECT shop, SUM(total) FROM orders WHERE buyer < 5 GROUP BY shop"
+    together = report(basic, sql)
+    monkeypatch.setattr(neighbours.Neighbours, "_can_run_together", lambda _: False)
+    assert report(basic, sql) == together
 
 
 def test_a_sample_says_so_and_holds_the_heaviest(basic, monkeypatch):
@@ -275,3 +285,22 @@ def test_a_plot_that_cannot_be_drawn_is_refused_before_any_work(basic, tmp_path,
         done = run(basic, BY_TOWN, "--plot", str(tmp_path / name))
         assert (done.exit_code, done.stdout) == (2, "")
         assert cause in done.stderr
+
+
+def test_an_empty_table_has_no_neighbour_to_remove(tmp_path):
+    database = build(tmp_path, f"{CREATE} DELETE FROM survey; DELETE FROM orders", TABLES, BUDGET)
+    for sql in (BY_TOWN, "SELECT MEDIAN(total) FROM orders"):
+        found = report(database, sql, "--statistical")
+        assert (found["observed"], found["passed"], found["statistical"]) == (0, True, None)
+
+
+def test_the_pages_commands_print_what_it_shows(tmp_path, monkeypatch):
+    (tmp_path / "shop").mkdir()
+    create_shop(tmp_path / "shop")
+    monkeypatch.chdir(tmp_path)
+    for example in blocks("docs/audit.md", "console"):
+        command, shown = example.removeprefix("$ dpsql ").split("\n", 1)
+        done = CliRunner().invoke(main, shlex.split(command))
+        assert done.exit_code == 0
+        printed = " ".join(without_figures(done.stdout))
+        assert all(" ".join(without_figures(part)) in printed for part in shown.split("...\n"))

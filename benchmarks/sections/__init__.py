@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from benchmarks.sections import (
     accuracy,
+    audit,
     budget,
     caps,
     events,
@@ -24,6 +25,7 @@ SECTIONS: dict[str, Callable[[Setting], Table]] = {
     "growth": growth.measure,
     "sampler": sampler.measure,
     "startup": startup.measure,
+    "audit": audit.measure,
     "server": server.measure,
     "memory": memory.measure,
     "accuracy": accuracy.measure,
