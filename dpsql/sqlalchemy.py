@@ -21,6 +21,10 @@ from dpsql.schema import Link, Table
 from dpsql.session import Session
 
 _URL_OPTIONS = ("schema", "ledger", "analyst", "epsilon", "delta", "data_version")
+_NO_PATH = (
+    "Write the data's path as in dpsql:///shop.duckdb. Give data that has none as "
+    "connect_args={'data': ...}."
+)
 _QUERY_OPTIONS = ("epsilon", "delta", "fresh")
 _TYPES: dict[str, types.TypeEngine[Any]] = {
     **dict.fromkeys(("TINYINT", "SMALLINT"), types.SMALLINT()),
@@ -100,9 +104,14 @@ class Dialect(DefaultDialect):
             if name not in _URL_OPTIONS or len(values) > 1:
                 known = ", ".join(_URL_OPTIONS)
                 raise exc.ArgumentError(f"The URL takes each of {known} once, and not {name}.")
-        if url.host or not url.database:
-            raise exc.ArgumentError("Write the file's path as in dpsql:///shop.duckdb.")
-        return [url.database], dict(url.query)
+        if url.host:
+            raise exc.ArgumentError(_NO_PATH)
+        return [], ({"data": url.database} if url.database else {}) | dict(url.query)
+
+    def connect(self, *args: Any, **options: Any) -> Any:
+        if "data" not in options:
+            raise exc.ArgumentError(_NO_PATH)
+        return super().connect(*args, **options)
 
     def do_execute(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
         given = context.execution_options if context else {}

@@ -34,7 +34,8 @@ class LiveEngine(DuckDBEngine):
         self._attributes = set(stored)
         private = [scan for scan in self.catalog.scans.values() if scan.ownership.private]
         read = {c for scan in private for c in self._keys(scan)} | self._attributes
-        self._guarded(lambda cursor: self._bring(cursor, private, read), UNVERIFIED)
+        scans = [scan for scan in private if read.intersection(scan.columns)]
+        self._guarded(lambda cursor: self._bring(cursor, scans, read), UNVERIFIED)
 
     def _query(
         self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement
@@ -61,7 +62,8 @@ class LiveEngine(DuckDBEngine):
             copy = f"temp.main.{identifier(table.name)}"
             for column, declared, _ in chosen:
                 if declared.unique:
-                    verify_unique(cursor, table, declared, select([f"{sql(column)} AS k"], copy))
+                    keys = select([f"{sql(column)} AS k"], copy)
+                    verify_unique(cursor, table, declared, column.type, keys)
         self._verify_attributes(cursor, self._attributes & read)
 
     def _keys(self, scan: Scan) -> list[Column]:

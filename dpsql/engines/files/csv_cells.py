@@ -5,8 +5,9 @@ time's offset. So text is cast only once it has a form that the cast reads exact
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dpsql.dialects.duckdb import quote
 from dpsql.engines.files.csv_layout import Layout
@@ -23,17 +24,24 @@ _DAYS = (
     *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 )
 _TIMES = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p")
-_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
+_DATE, _TIME = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
 _ZONE = r" ?(Z|UTC|[-+]\d\d(:?\d\d)?)"
 
 
 @dataclass(frozen=True)
 class Reading:
     type: str
-    usual: str  # quickly, the value of a cell in its commonest form; else NULL
+    usual: str  # the value of a cell in its commonest form, found with no regex; else NULL
     missing: str  # whether the cell stands for NULL
     value: str  # NULL if the cell cannot be read
     hint: str  # what to do then
+
+
+class _Rule(NamedTuple):
+    type: str
+    usual: str
+    value: str
+    hint: str
 
 
 def reading(cell: str, column: Column, layout: Layout) -> Reading:
@@ -47,7 +55,8 @@ def reading(cell: str, column: Column, layout: Layout) -> Reading:
         value = (
             f"CASE WHEN {_among(word, _TRUE)} THEN true WHEN {_among(word, _FALSE)} THEN false END"
         )
-        found = "BOOLEAN", "NULL", value, "Write true or false, yes or no, or 1 or 0."
+        usual = f"CASE {cell} WHEN 'true' THEN true WHEN 'false' THEN false END"
+        found = _Rule("BOOLEAN", usual, value, "Write true or false, yes or no, or 1 or 0.")
     elif column.type in ("date", "timestamp"):
         found = _moment(cell, text, column.type, options)
     else:
@@ -55,7 +64,7 @@ def reading(cell: str, column: Column, layout: Layout) -> Reading:
     name, usual, value, hint = found
     if options.nulls:  # such as -999, which has a usual form
         usual = f"CASE WHEN NOT {_among(cell, options.nulls)} THEN {usual} END"
-    return Reading(name, usual, missing, value, f"{hint} If it is missing, list it under nulls.")
+    return Reading(name, usual, missing, value, f"{hint} List a missing value under nulls.")
 
 
 def _text(cell: str, column: Column, layout: Layout) -> Reading:
@@ -81,84 +90,95 @@ def _text(cell: str, column: Column, layout: Layout) -> Reading:
     return Reading("VARCHAR", usual, missing, text, "")
 
 
-def _number(cell: str, text: str, kind: str, layout: Layout) -> tuple[str, str, str, str]:
+def _number(cell: str, text: str, kind: str, layout: Layout) -> _Rule:
     options = layout.options
     group = options.thousands_separator
     point = options.decimal_separator or {".": ",", ",": "."}.get(group or "")
     # Semicolons go with decimal commas, though not always.
     points = point or (".," if layout.delimiter == ";" else ".")
-    places = options.decimal_places if kind == "decimal" else 0
-    name = {"integer": "BIGINT", "float": "DOUBLE"}.get(kind) or (
-        f"DECIMAL({18 if places <= 6 else 38},{places})"
-    )
-    plain, whole = f"replace({text}, '\u2212', '-')", r"\d+"
-    if group:
-        marks = {" ": " \u00a0\u202f", "'": "'\u2019"}.get(group, group)
-        whole = rf"(\d+|[1-9]\d{{0,2}}([{marks}]\d{{2,3}})*[{marks}]\d{{3}})"
-    form = _is(plain, rf"[-+]?({whole}([{points}]\d*)?|[{points}]\d+)([eE][-+]?\d{{1,3}})?")
+    # Spaces and apostrophes between digits cannot be mistaken for anything else.
+    marks = group if group in (",", ".") else " \u00a0\u202f'\u2019"
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{marks}]\d{{2,3}})*[{marks}]\d{{3}})"
+    signed = f"replace({text}, '\u2212', '-')"
+    form = _is(signed, rf"[-+]?({whole}([{points}]\d*)?|[{points}]\d+)([eE][-+]?\d{{1,3}})?")
     # 1.000 is one or a thousand.
-    if doubtful := "" if point else points if kind == "integer" else "." * (points != "."):
-        form += " AND NOT " + _is(plain, rf"[-+]?[1-9]\d{{0,2}}[{doubtful}]\d{{3}}")
-    if group:
-        plain = f"translate({plain}, {quote(marks)}, '')"
-    plain = f"replace({plain}, ',', '.')"
-    separators = 'Set decimal_separator or thousands_separator under csv if it has "," or "."'
-    if kind == "float":
-        infinite = _is(text, "(?i)[-+]?inf(inity)?")
-        value = f"CASE WHEN {form} OR {infinite} THEN TRY_CAST({plain} AS DOUBLE) END"
-        usual, hint = r"-?\d+(\.\d+)?", f"{separators} otherwise than expected."
-    else:
-        fraction = rf"length(rtrim(regexp_extract({plain}, '\.(\d*)', 1), '0'))"
-        exponent = f"coalesce(TRY_CAST(regexp_extract({plain}, '[eE](.*)', 1) AS INTEGER), 0)"
-        exact = f"TRY_CAST(TRY_CAST({plain} AS DECIMAL(38,{places})) AS {name})"
-        value = f"CASE WHEN {form} AND {fraction} - {exponent} <= {places} THEN {exact} END"
-        usual = rf"-?\d+(\.\d{{1,{places}}})?" if places else r"-?\d+"
-        hint = f"{separators} otherwise than expected. " + (
-            f"Raise decimal_places if it does not fit {name}."
-            if kind == "decimal"
-            else "Declare it as float if it has fractions, or as text if it is a code."
-        )
-    if points != ".":
-        usual = r"-?\d+"
-    return name, f"CASE WHEN {_is(cell, usual)} THEN TRY_CAST({cell} AS {name}) END", value, hint
-
-
-def _moment(cell: str, text: str, kind: str, options: CsvOptions) -> tuple[str, str, str, str]:
-    days = [options.date_format] if options.date_format else _DAYS
-    formats = [day + time for time in _TIMES for day in days if not time or "%M" not in day]
-    if own := options.timestamp_format if kind == "timestamp" else None:
-        formats = [own]
-    parsed = ", ".join(
-        f"try_strptime({text}, [{', '.join(map(quote, chosen))}])::TIMESTAMP"
-        for zoned in (False, True)
-        if (chosen := [each for each in formats if ("%z" in each) == zoned])
+    if not point and (kind == "integer" or "," in points):
+        doubtful = points if kind == "integer" else "."
+        form += " AND NOT " + _is(signed, rf"[-+]?[1-9]\d{{0,2}}[{doubtful}]\d{{3}}")
+    plain = f"replace(translate({signed}, {quote(marks)}, ''), ',', '.')"
+    dotted = (
+        cell if points == "." else f"if(contains({cell}, '.'), NULL, replace({cell}, ',', '.'))"
     )
-    # %Y would take 24 for a year.
-    moment = f"CASE WHEN year(coalesce({parsed})) >= 1000 THEN coalesce({parsed}) END"
-    # A format of the owner's comes first, as it might put the day before the month.
-    given = own or options.date_format
-    zoned = f"regexp_replace({text}, {quote(f'{_ZONE}$')}, '\\1')"
-    seconds = rf"regexp_replace(replace({zoned}, 'UTC', 'Z'), '^(.{{16}})([-+Z])', '\1:00\2')"
-    date = _is(text, r"\d{4}-\d\d-\d\d")
+    hint = "Write a plain number, or set decimal_separator and thousands_separator under csv."
+    if kind == "float":
+        cast, infinite = f"TRY_CAST({dotted} AS DOUBLE)", _is(text, "(?i)[-+]?inf(inity)?")
+        usual = f"if({_lacks(cell, '_nN')}, {cast}, NULL)"
+        value = f"if({form} OR {infinite}, TRY_CAST({plain} AS DOUBLE), NULL)"
+        return _Rule("DOUBLE", usual, value, hint)
+    if kind == "integer":
+        name, places, cast = "BIGINT", 0, f"TRY_CAST({cell} AS BIGINT)"
+        usual = f"if({cast}::VARCHAR = {cell}, {cast}, NULL)"
+        hint += " Declare it as float if it has fractions, or as text if it is a code."
+    else:
+        places = options.decimal_places
+        name, at = (
+            f"DECIMAL({18 if places <= 6 else 38},{places})",
+            f"instr({cell}, '{points[-1]}')",
+        )
+        short = f"({at} = 0 OR length({cell}) - {at} <= {places}) AND {_lacks(cell, '_eE')}"
+        usual = f"if({short}, TRY_CAST({dotted} AS {name}), NULL)"
+        hint += f" Raise decimal_places if it does not fit {name}."
+    fraction = rf"length(rtrim(regexp_extract({plain}, '\.(\d*)', 1), '0'))"
+    exponent = f"coalesce(TRY_CAST(regexp_extract({plain}, '[eE](.*)', 1) AS INTEGER), 0)"
+    exact = f"TRY_CAST(TRY_CAST({plain} AS DECIMAL(38,{places})) AS {name})"
+    value = f"if({form} AND {fraction} - {exponent} <= {places}, {exact}, NULL)"
+    return _Rule(name, usual, value, hint)
+
+
+def _moment(cell: str, text: str, kind: str, options: CsvOptions) -> _Rule:
+    given = (options.timestamp_format if kind == "timestamp" else None) or options.date_format
+    formats = [
+        day + time
+        for time in _TIMES
+        for day in ([given] if given else _DAYS)
+        if not time or "%M" not in day
+    ]
+    parsed = f"try_strptime({text}, [{', '.join(map(quote, formats))}])::TIMESTAMP"
+    zoned = f"replace(regexp_replace({text}, {quote(f'{_ZONE}$')}, '\\1'), 'UTC', 'Z')"
+    with_seconds = rf"regexp_replace({zoned}, '^(.{{16}})([-+Z])', '\1:00\2')"
     standard = (
-        f"CASE WHEN {date} OR {_is(text, _ISO)} THEN TRY_CAST({text} AS TIMESTAMP) "
-        f"WHEN {_is(text, _ISO + _ZONE)} THEN TRY_CAST({seconds} AS TIMESTAMPTZ)::TIMESTAMP "
+        f"CASE WHEN {_is(text, f'{_DATE}({_TIME})?')} THEN TRY_CAST({text} AS TIMESTAMP) "
+        f"WHEN {_is(text, _DATE + _TIME + _ZONE)} "
+        f"THEN TRY_CAST({with_seconds} AS TIMESTAMPTZ)::TIMESTAMP "
         f"WHEN {_is(text, '(19|20)[0-9]{6}')} THEN try_strptime({text}, '%Y%m%d') END"
     )
-    value = f"coalesce({moment}, {standard})" if given else f"coalesce({standard}, {moment})"
-    name, form = kind.upper(), r"\d{4}-\d\d-\d\d" if kind == "date" else _ISO
-    hint = f'Set {kind}_format under csv, like "%d/%m/%Y{" %H:%M" * (kind != "date")}".'
+    # %Y would take 24 for a year, and any format takes the word epoch.
+    spelled = _if_it(parsed, f"year(it) >= 1000 AND lower({text}) <> 'epoch'")
+    # The owner's format comes first, as it might put the day before the month.
+    value = f"coalesce({spelled}, {standard})" if given else f"coalesce({standard}, {spelled})"
+    name, cast = kind.upper(), f"TRY_CAST({cell} AS {kind})"
     if kind == "date":
-        value = f"CASE WHEN {value} = {value}::DATE THEN {value}::DATE END"
-        hint += " Declare it as timestamp if it has a time of day."
-    usual = f"CASE WHEN {_is(cell, form)} THEN TRY_CAST({cell} AS {name}) END"
-    return name, "NULL" if given and re.match("%Y.*%d.*%m", given) else usual, value, hint
+        shaped, value = f"{cell} LIKE '____-__-__'", _if_it(value, "it = it::DATE") + "::DATE"
+        hint = 'Set date_format under csv, like "%d/%m/%Y", or declare it as timestamp.'
+    else:
+        shaped = f"({cell} LIKE '____-__-__ __:__:__' OR {cell} LIKE '____-__-__T__:__:__')"
+        hint = 'Set timestamp_format under csv, like "%d/%m/%Y %H:%M".'
+    usual = f"if({shaped} AND {cell} >= '1', {cast}, NULL)"
+    return _Rule(name, "NULL" if re.match("%Y.*%-?d.*%-?m", given or "") else usual, value, hint)
+
+
+def _if_it(value: str, condition: str) -> str:
+    """Return a value if it meets a condition. Naming it twice would double the time to plan."""
+    return f"list_filter([{value}], lambda it: {condition})[1]"
+
+
+def _lacks(text: str, characters: str) -> str:
+    return " AND ".join(f"NOT contains({text}, '{each}')" for each in characters)
 
 
 def _is(text: str, pattern: str) -> str:
     return f"regexp_full_match({text}, {quote(pattern)})"
 
 
-def _among(text: str, words: Iterable[str]) -> str:
-    listed = ", ".join(map(quote, words))
-    return f"({text} IN ({listed}))" if listed else "false"
+def _among(text: str, words: Sequence[str]) -> str:
+    return f"({text} IN ({', '.join(map(quote, words))}))" if words else "false"

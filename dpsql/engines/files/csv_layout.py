@@ -7,10 +7,10 @@ import csv
 import gzip
 import zlib
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from dpsql.dialects.duckdb import quote
 from dpsql.engines.files.finding import matching, paths_sql
@@ -23,6 +23,16 @@ MOST_ROW_BYTES = 2_000_000  # DuckDB's own limit
 _DELIMITERS = ",;\t|"
 
 
+class Row(NamedTuple):
+    line: int  # on which it starts
+    cells: list[str]
+    text: str
+
+    @property
+    def ending(self) -> str:
+        return self.text[len(self.text.rstrip("\r\n")) :]
+
+
 @dataclass(frozen=True)
 class Layout:
     file: Path
@@ -30,11 +40,8 @@ class Layout:
     delimiter: str
     skip: int  # rows before the first of the data, with the header
     names: list[str]  # one for each cell of a row
-
-    @property
-    def padded(self) -> bool:
-        """Return whether the header shows that cells are set off with spaces."""
-        return len(self.names) > 1 and all(name.startswith(" ") for name in self.names[1:])
+    ending: str  # of lines, which DuckDB would take from a line break inside quotes
+    padded: bool = False  # whether the header has a space after each delimiter
 
     def reader(self) -> str:
         """Return a FROM item with the cells as text, named c0, c1... Only a bare NA is NULL."""
@@ -44,14 +51,15 @@ class Layout:
             f"header = false, skip = {self.skip}, delim = {quote(self.delimiter)}, quote = '\"', "
             f"escape = '\"', encoding = {quote(self.options.encoding)}, nullstr = 'NA', "
             "allow_quoted_nulls = false, hive_partitioning = false, "
+            f"new_line = '{self.ending.encode('unicode_escape').decode()}', "
             f"compression = '{'gzip' if _is_zipped(self.file) else 'none'}')"
         )
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield the rows that `reader` gives, each with the line on which it starts."""
-        for line, cells in islice(_rows(self.file, self.options, self.delimiter), self.skip, None):
-            if cells or len(self.names) == 1:
-                yield line, cells or [""]
+    def rows(self) -> Iterator[Row]:
+        """Yield the rows that `reader` should give."""
+        for row in islice(read_rows(self.file, self.options, self.delimiter), self.skip, None):
+            if row.text != row.ending or len(self.names) == 1:
+                yield row._replace(cells=row.cells or [""])
 
 
 def declared_layout(file: Path, table: Table) -> tuple[Layout, list[int]]:
@@ -59,7 +67,10 @@ def declared_layout(file: Path, table: Table) -> tuple[Layout, list[int]]:
     options, declared = table.csv, [column.name for column in table.columns.values()]
     if not options.header:
         delimiter = options.delimiter or _delimiters(file)[0]
-        layout = Layout(file, options, delimiter, options.skip or 0, _named(options, declared))
+        # Any other ending is an error, so the first row does not change how the rest are read.
+        ending = next(read_rows(file, options, delimiter), Row(1, [], "")).ending or "\n"
+        names = _named(options, declared)
+        layout = Layout(file, options, delimiter, options.skip or 0, names, ending)
         return layout, [i + options.row_names for i in range(len(declared))]
     nearest: tuple[int, Layout, list[list[int]]] | None = None
     for layout in _candidates(file, options):
@@ -108,15 +119,18 @@ def guessed_layout(file: Path) -> Layout:
 
 def _candidates(file: Path, options: CsvOptions) -> Iterator[Layout]:
     """Yield each way to take one of the first rows for the header, from the top."""
-    first = options.skip or 0
-    readers = {d: _rows(file, options, d) for d in options.delimiter or _delimiters(file)}
+    first, ending = options.skip or 0, "\n"
+    readers = {d: read_rows(file, options, d) for d in options.delimiter or _delimiters(file)}
     for skip in range(MOST_TITLE_ROWS + 1 if options.skip is None else first + 1):
-        rows = {d: row[1] for d, reader in readers.items() if (row := next(reader, None))}
+        rows = {d: row for d, reader in readers.items() if (row := next(reader, None))}
         if not rows:
             return
-        for delimiter, cells in rows.items():
-            if skip >= first and any(cells):
-                yield Layout(file, options, delimiter, skip + 1, _named(options, cells))
+        for delimiter, row in rows.items():
+            ending = row.ending or ending
+            if skip >= first and any(row.cells):
+                names = _named(options, row.cells)
+                padded = 0 < row.text.count(delimiter) == row.text.count(f"{delimiter} ")
+                yield Layout(file, options, delimiter, skip + 1, names, ending, padded)
 
 
 def _named(options: CsvOptions, names: list[str]) -> list[str]:
@@ -134,30 +148,34 @@ def _distinct(layout: Layout, table: Table, places: list[list[int]]) -> list[int
     return [found[0] for found in places]
 
 
-def lines(file: Path, options: CsvOptions) -> Iterator[str]:
-    """Yield a file's lines. What is not in its encoding comes as lone surrogates."""
+def read_rows(file: Path, options: CsvOptions, delimiter: str) -> Iterator[Row]:
+    """Yield every row, blank ones too. What is not in the encoding comes as lone surrogates."""
     encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
+    csv.field_size_limit(max(csv.field_size_limit(), 8 * MOST_ROW_BYTES))
+    taken: list[str] = []
+
+    def lines(text: IO[str]) -> Iterator[str]:
+        while line := text.readline(2 * MOST_ROW_BYTES):
+            taken.append(line)
+            yield line
+
+    first = 1
     try:
         with (gzip.open if _is_zipped(file) else open)(
             file, "rt", encoding=encoding, errors="surrogateescape", newline=""
         ) as text:
-            while line := text.readline(2 * MOST_ROW_BYTES):
-                yield line
+            for cells in csv.reader(lines(text), delimiter=delimiter, skipinitialspace=True):
+                yield Row(first, cells, "".join(taken))
+                first += len(taken)
+                taken.clear()
+    except csv.Error:  # a cell past the limit, which is left for the caller to refuse
+        yield Row(first, [], "".join(taken))
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or in another format"
         raise DataError(
             f"{file} cannot be read: {reason}.",
             hint="Check its permissions, its suffix, and the encoding under the table's csv.",
         ) from None
-
-
-def _rows(file: Path, options: CsvOptions, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    with closing(lines(file, options)) as text:  # type: ignore[type-var]
-        reader, line = csv.reader(text, delimiter=delimiter), 1
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
 
 
 def _delimiters(file: Path) -> str:

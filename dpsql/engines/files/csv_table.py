@@ -1,19 +1,29 @@
 """Load a table's CSV files, or say where one cannot be read without showing what it holds."""
 
 import re
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import duckdb
 
 from dpsql.dialects.duckdb import identifier, quote
 from dpsql.engines.duckdb_tables import table_sql
 from dpsql.engines.files.csv_cells import reading
-from dpsql.engines.files.csv_layout import MOST_ROW_BYTES, Layout, declared_layout, lines
+from dpsql.engines.files.csv_layout import Layout, declared_layout
+from dpsql.engines.files.csv_malformed import malformed
 from dpsql.errors import DataError
 from dpsql.schema import Table
 
+_COMPARED_ROWS = 20
 _TOTAL = r"(?i)\s*((grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale)\s*:?\s*"
+
+
+class _Fault(NamedTuple):
+    condition: str
+    problem: str
+    hint: str
 
 
 class CsvFile:
@@ -30,33 +40,22 @@ class CsvFile:
         names = [identifier(column.name) for column in self._table.columns.values()]
         columns = ", ".join(f"{n} {r.type}" for n, r in zip(names, self._readings, strict=True))
         cursor.execute(f"CREATE TABLE IF NOT EXISTS {table_sql(self._table)} ({columns})")
+        # Outside a CASE, DuckDB would compute the slow forms' common parts for every row.
         values = ", ".join(
-            f"coalesce({r.usual}, if({r.missing}, NULL, coalesce({r.value}, error(''))))"
+            f"CASE WHEN {r.usual} IS NOT NULL THEN {r.usual} WHEN {r.missing} THEN NULL "
+            f"ELSE coalesce({r.value}, error('')) END"
             for r in self._readings
         )
         skipped, refused = self._odd_rows()
-        doubtful = " OR ".join(condition for condition, _, _ in refused) or "false"
+        doubtful = " OR ".join(fault.condition for fault in refused) or "false"
         kept = f"CASE WHEN {skipped} THEN false WHEN {doubtful} THEN error('') ELSE true END"
-        try:
-            cursor.execute(
-                f"INSERT INTO {table_sql(self._table)} "
-                f"SELECT {values} FROM {self._layout.reader()} WHERE {kept}"
-            )
-        except duckdb.OutOfMemoryException:
-            raise DataError(
-                f"{self._layout.file} does not fit in the memory allowed.",
-                hint="Raise the memory limit, or convert it to Parquet, which is read in place.",
-            ) from None
-        except duckdb.InterruptException:
-            raise
-        except duckdb.Error:  # whose text quotes the row
-            pass
-        else:
-            return
-        raise self._first_fault(cursor)
+        rows = f"SELECT {values} FROM {self._layout.reader()} WHERE {kept}"
+        check_start(cursor, self._layout)
+        if _attempt(cursor, f"INSERT INTO {table_sql(self._table)} {rows}") is None:
+            raise self._first_fault(cursor)
 
-    def _odd_rows(self) -> tuple[str, list[tuple[str, str, str]]]:
-        """Return which rows to skip, and the condition, problem and hint of those to refuse."""
+    def _odd_rows(self) -> tuple[str, list[_Fault]]:
+        """Return which rows to skip, and which to refuse."""
         layout, table, options = self._layout, self._table, self._table.csv
         skipped, refused = ["false"], []
         columns = dict(zip(self._places, table.columns.values(), strict=True))
@@ -67,7 +66,7 @@ class CsvFile:
             skipped.append(f"({blank})")
         elif not options.blank_rows:
             hint = "Delete it, or set blank_rows under csv: skip, or keep for a row of NULLs."
-            refused.append((f"({blank})", "has only empty cells", hint))
+            refused.append(_Fault(f"({blank})", " has only empty cells", hint))
         total = f"regexp_full_match({cells[0]}, {quote(_TOTAL)})"
         for value in (columns[0].values or ()) if 0 in columns else ():
             if re.fullmatch(_TOTAL, str(value)):
@@ -76,71 +75,51 @@ class CsvFile:
             skipped.append(f"({total})")
         elif not options.total_rows:
             hint = "Delete it, or set total_rows under csv to skip or keep."
-            refused.append((f"({total})", "looks like a row of totals", hint))
-        if options.header and len(cells) > 1:
-            again = " AND ".join(f"{cells[i]} = {quote(layout.names[i])}" for i in {*columns, 1})
-            refused.append((f"({again})", "repeats the header", "Delete it."))
+            refused.append(_Fault(f"({total})", " looks like a row of totals", hint))
+        if options.header and len(columns) > 1:
+            again = " AND ".join(f"{cells[i]} = {quote(layout.names[i])}" for i in columns)
+            refused.append(_Fault(f"({again})", " repeats the header", "Delete it."))
         return " OR ".join(skipped), refused
 
     def _first_fault(self, cursor: duckdb.DuckDBPyConnection) -> DataError:
-        skipped, refused = self._odd_rows()
-        faults = [(condition, f" {problem}", hint) for condition, problem, hint in refused]
-        for place, column, r in zip(
-            self._places, self._table.columns.values(), self._readings, strict=True
-        ):
+        skipped, faults = self._odd_rows()
+        columns = zip(self._places, self._table.columns.values(), self._readings, strict=True)
+        for place, column, r in columns:
             problem = f", column {place + 1} ({column.name}) cannot be read as {column.type}"
             unread = f"CASE WHEN {r.usual} IS NULL THEN NOT {r.missing} AND {r.value} IS NULL END"
-            faults.append((unread, problem, r.hint))
-        cases = " ".join(f"WHEN {condition} THEN {i}" for i, (condition, _, _) in enumerate(faults))
+            faults.append(_Fault(unread, problem, r.hint))
+        cases = " ".join(f"WHEN {fault.condition} THEN {i}" for i, fault in enumerate(faults))
         marked = (
-            f"SELECT row_number() OVER () - 1 AS n, CASE WHEN {skipped} THEN NULL {cases} END AS "
-            f"fault FROM {self._layout.reader()}"
+            f"SELECT row_number() OVER () - 1, CASE WHEN {skipped} THEN NULL {cases} END AS fault "
+            f"FROM {self._layout.reader()}"
         )
-        try:
-            found = cursor.execute(f"FROM ({marked}) WHERE fault IS NOT NULL LIMIT 1").fetchall()
-        except duckdb.InterruptException:
-            raise
-        except duckdb.Error as error:
-            found, said = [], re.search(r"CSV Error on Line: (\d+)", str(error))
-            near = int(said[1]) if said else None
-        else:
-            near = None
-        for row, fault in found:
-            for line, _ in islice(self._layout.rows(), row, None):
-                _, problem, hint = faults[fault]
-                return DataError(f"In {self._layout.file}, line {line}{problem}.", hint=hint)
-        return malformed(self._layout, near)
+        for position, i in _attempt(cursor, f"FROM ({marked}) WHERE fault >= 0 LIMIT 1") or ():
+            for row in islice(self._layout.rows(), position, None):
+                message = f"In {self._layout.file}, line {row.line}{faults[i].problem}."
+                return DataError(message, hint=faults[i].hint)
+        return malformed(self._layout)
 
 
-def malformed(layout: Layout, near: int | None) -> DataError:
-    """Find what keeps the file from being split into rows and cells."""
-    file, width = layout.file, len(layout.names)
-    for line, cells in layout.rows():
-        for i, cell in enumerate(cells):
-            if not cell.isascii() and re.search("[\udc80-\udcff]", cell):
-                return DataError(
-                    f"In {file}, line {line}, column {i + 1} is not {layout.options.encoding}.",
-                    hint="Save the file as UTF-8, or set encoding under csv to latin-1 or utf-16.",
-                )
-        if sum(map(len, cells)) > MOST_ROW_BYTES:
-            return DataError(
-                f"In {file}, the row on line {line} has more than {MOST_ROW_BYTES:,} bytes.",
-                hint="Look for a quote that is never closed.",
-            )
-        if len(cells) < width or any(cells[width:]):
-            return DataError(
-                f"In {file}, line {line} has {len(cells)} cell{'s' * (len(cells) != 1)}, and the "
-                f"{'header' if layout.options.header else 'table'} has {width}.",
-                hint="Put quotes around a cell that holds the delimiter. If each row starts with "
-                "a name that the header lacks, set row_names: true under csv."
-                if len(cells) > width
-                else "Complete the row, close its quotes, or delete it if it is a note.",
-            )
-    endings = {line[len(line.rstrip("\r\n")) :] for line in lines(file, layout.options)} - {""}
-    if near is None and len(endings) > 1:
-        return DataError(f"{file} mixes kinds of line endings.", hint="Save it with one kind.")
-    return DataError(
-        f"{file} is not valid CSV{f' in row {near}' if near else ''}.",
-        hint='Close each quote at the end of its cell, and write a quote inside one as "". Save '
-        "the file as UTF-8.",
-    )
+def check_start(cursor: duckdb.DuckDBPyConnection, layout: Layout) -> None:
+    """Refuse a file unless DuckDB starts at its first row.
+
+    After a stray quote in the rows that it skips, DuckDB finds no rows at all, and says nothing.
+    """
+
+    def bare(cells: Iterable[str | None]) -> list[str]:
+        return [re.sub(r'[\s"]', "", "NA" if cell is None else cell) for cell in cells]
+
+    found = _attempt(cursor, f"FROM {layout.reader()} LIMIT {_COMPARED_ROWS}")
+    expected = [bare(row.cells) for row in islice(layout.rows(), _COMPARED_ROWS)]
+    if found is None or [*map(bare, found)] != expected:
+        raise malformed(layout)
+
+
+def _attempt(cursor: duckdb.DuckDBPyConnection, query: str) -> list[tuple[Any, ...]] | None:
+    """Return None if the query fails on the file, since DuckDB's error would quote the row."""
+    try:
+        return cursor.execute(query).fetchall()
+    except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+        raise
+    except duckdb.Error:
+        return None

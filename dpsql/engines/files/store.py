@@ -52,7 +52,9 @@ class Files:
             if isinstance(error, duckdb.Error):  # not from a row: `load` keeps those in
                 raise DataError(
                     f"{root} cannot be read: {complaint(error)}",
-                    hint="Check the names of its files and folders.",
+                    hint="Raise the memory limit, or use Parquet, which is read in place."
+                    if isinstance(error, duckdb.OutOfMemoryException)
+                    else "Check the names of its files and folders.",
                 ) from None
             raise
 

@@ -10,7 +10,8 @@ from dpsql.dialects.duckdb import identifier
 from dpsql.engines.duckdb_store import DATABASE
 from dpsql.engines.files.csv_cells import reading as cell_reading
 from dpsql.engines.files.csv_layout import guessed_layout
-from dpsql.engines.files.csv_table import malformed
+from dpsql.engines.files.csv_malformed import malformed
+from dpsql.engines.files.csv_table import check_start
 from dpsql.engines.files.finding import entries, is_parquet, parts, table_name, unreadable
 from dpsql.engines.files.parquet import parquet_reader, stored_types
 from dpsql.engines.files.store import reading
@@ -45,12 +46,13 @@ def survey_files(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 def _guessed_columns(cursor: duckdb.DuckDBPyConnection, file: Path) -> str:
     """Give each column the first type as which the loader would read all of its first rows."""
     layout, columns = guessed_layout(file), {}
+    check_start(cursor, layout)
     try:
         cursor.execute(
             f"CREATE OR REPLACE TEMP TABLE cells AS FROM {layout.reader()} LIMIT {_SAMPLE_ROWS}"
         )
     except duckdb.Error:
-        raise malformed(layout, None) from None
+        raise malformed(layout) from None
     for i, name in enumerate(layout.names):
         if not (name := name.strip()) or name.lower() in columns:
             continue
