@@ -22,8 +22,8 @@ from dpsql.session import Session
 
 _URL_OPTIONS = ("schema", "ledger", "analyst", "epsilon", "delta", "data_version")
 _NO_PATH = (
-    "Write the data's path as in dpsql:///shop.duckdb. Give data that has none as "
-    "connect_args={'data': ...}."
+    "Write the file's path as in dpsql:///shop.duckdb. For data that has none, name the schema "
+    "and the ledger, and give connect_args={'data': ...}."
 )
 _QUERY_OPTIONS = ("epsilon", "delta", "fresh")
 _TYPES: dict[str, types.TypeEngine[Any]] = {
@@ -104,7 +104,7 @@ class Dialect(DefaultDialect):
             if name not in _URL_OPTIONS or len(values) > 1:
                 known = ", ".join(_URL_OPTIONS)
                 raise exc.ArgumentError(f"The URL takes each of {known} once, and not {name}.")
-        if url.host:
+        if url.host or not (url.database or "schema" in url.query):
             raise exc.ArgumentError(_NO_PATH)
         return [], ({"data": url.database} if url.database else {}) | dict(url.query)
 
