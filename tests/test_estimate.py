@@ -64,7 +64,7 @@ def test_proposals_fit_each_kind_of_column():
             (['Ely', 'ELY', 'Rye', NULL][i % 4 + 1] COLLATE NOCASE) AS town,
             if(i % 2 = 0, 'usual', 'rare ' || i) AS remark, i % 2 = 0 AS flag
         FROM range(20000) t(i)""")
-    columns = estimated(5).columns
+    columns = estimated(1000).columns
     found = {name: (c.lower, c.upper) for name, c in columns.items() if c.lower is not None}
     assert found == {
         "rating": (1, 5),

@@ -98,7 +98,7 @@ class Estimate:
         how = f"cost {paid}" if self.paid else "was replayed at no cost"
         self._draft.notes.append(
             f"The estimate {how}; {remains(curator.ledger.balance())}. Lines marked {ESTIMATED} "
-            "come from noisy counts, and are safe to publish."
+            "come from noisy counts, which protect the person declared here."
         )
 
 
