@@ -25,6 +25,7 @@ from dpsql.plan.measurement import Measurement
 from dpsql.schema import Schema
 
 EVERYONE_UP_TO = 5000
+_MOST_WORK = 150_000_000  # people times rows, since each neighbour reads every row
 # Of a larger population: as many as these rows allow, within these numbers of people.
 _SAMPLE_ROWS, _FEWEST, _MOST = 100_000_000, 20, 1000
 _BATCH_ROWS, _BATCH_PEOPLE = 500_000, 250  # for one statement; more would leave the cache
@@ -49,7 +50,7 @@ class Neighbours:
     def choose(self, most: int | None) -> tuple[list[int], int]:
         """Return whom to remove, and how many people they stand for."""
         population, count = self._population, most or EVERYONE_UP_TO
-        if population.kinds <= count:
+        if population.kinds <= count and (most or population.kinds * population.rows <= _MOST_WORK):
             return population.pick(count, [])
         count = most or min(max(_SAMPLE_ROWS // population.rows, _FEWEST), _MOST)
         each = max(count // (2 + 4 * len(self._sums)), 1)
