@@ -5,6 +5,8 @@ import gc
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from contextvars import copy_context
 
 import duckdb
 import pandas
@@ -167,6 +169,17 @@ def test_the_budget_is_shown_without_loading_the_data(tmp_path):
 def test_data_with_no_path_needs_its_schema_named():
     with duckdb.connect() as connection, pytest.raises(dpsql.DataError, match="schema must be"):
         dpsql.connect(connection)
+
+
+def test_a_command_shows_progress_only_on_a_terminal(tmp_path, monkeypatch):
+    (file := tmp_path / "t.csv").write_text("x\n1\n")
+    shown, database = [], declared(file)
+    monkeypatch.setattr(progress, "showing", lambda name, _: nullcontext(shown.append(name)))
+    database.connect().close()
+    for terminal, expected in ((False, []), (True, ["t.csv"])):
+        monkeypatch.setattr("dpsql.cli.process.is_terminal", lambda _, answer=terminal: answer)
+        done = copy_context().run(CliRunner().invoke, main, ["query", str(file), SUM])
+        assert (done.exit_code, shown) == (0, expected)
 
 
 def test_progress_is_shown_and_erased(capsys, monkeypatch):

@@ -16,7 +16,9 @@ _LOCKDOWN = """
     SET GLOBAL python_enable_replacements = false;
     SET autoinstall_known_extensions = false;
     SET autoload_known_extensions = false;
-    SET allowed_configs = ['perfect_ht_threshold'];
+    SET allowed_configs = [
+        'perfect_ht_threshold', 'enable_progress_bar', 'enable_progress_bar_print'
+    ];
     SET enable_external_access = false;
     SET lock_configuration = true;
 """

@@ -82,7 +82,6 @@ def reading(root: Path, files: Iterable[Path], memory_limit: str | None) -> Conn
     try:
         return Connection(
             f"SET temp_directory = {quote(f'{root}.tmp')}; SET parquet_metadata_cache = true;"
-            "SET allowed_configs = ['enable_progress_bar', 'enable_progress_bar_print'];"
             f"SET allowed_paths = [{', '.join(map(quote, names))}];"
             f"ATTACH ':memory:' AS {DATABASE}",
             memory_limit,
