@@ -43,14 +43,14 @@ class Layout:
     ending: str  # of lines, which DuckDB would take from a line break inside quotes
     padded: bool = False  # whether the header has a space after each delimiter
 
-    def reader(self) -> str:
+    def reader(self, lenient: bool = False) -> str:
         """Return a FROM item with the cells as text, named c0, c1... Only a bare NA is NULL."""
         columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(len(self.names)))
         return (
             f"read_csv({paths_sql([self.file])}, columns = {{{columns}}}, auto_detect = false, "
             f"header = false, skip = {self.skip}, delim = {quote(self.delimiter)}, quote = '\"', "
             f"escape = '\"', encoding = {quote(self.options.encoding)}, nullstr = 'NA', "
-            "allow_quoted_nulls = false, hive_partitioning = false, "
+            f"allow_quoted_nulls = false, hive_partitioning = false, ignore_errors = {lenient}, "
             f"new_line = '{self.ending.encode('unicode_escape').decode()}', "
             f"compression = '{'gzip' if _is_zipped(self.file) else 'none'}')"
         )

@@ -50,7 +50,7 @@ class CsvFile:
         doubtful = " OR ".join(fault.condition for fault in refused) or "false"
         kept = f"CASE WHEN {skipped} THEN false WHEN {doubtful} THEN error('') ELSE true END"
         rows = f"SELECT {values} FROM {self._layout.reader()} WHERE {kept}"
-        check_start(cursor, self._layout)
+        _check_start(cursor, self._layout)
         if _attempt(cursor, f"INSERT INTO {table_sql(self._table)} {rows}") is None:
             raise self._first_fault(cursor)
 
@@ -100,7 +100,7 @@ class CsvFile:
         return malformed(self._layout)
 
 
-def check_start(cursor: duckdb.DuckDBPyConnection, layout: Layout) -> None:
+def _check_start(cursor: duckdb.DuckDBPyConnection, layout: Layout) -> None:
     """Refuse a file unless DuckDB starts at its first row.
 
     After a stray quote in the rows that it skips, DuckDB finds no rows at all, and says nothing.

@@ -4,6 +4,7 @@ import glob
 import os
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from dpsql.data import FILE_SUFFIXES
@@ -35,10 +36,12 @@ def matching(name: str, found: Sequence[str]) -> list[int]:
     return []
 
 
+@lru_cache(maxsize=2**14)
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
+@lru_cache(maxsize=2**14)
 def _bare(name: str) -> str:
     return "".join(char for char in _folded(name) if char not in "_-." and not char.isspace())
 

@@ -1,5 +1,6 @@
 """Tables whose names and types can be described before there is a schema."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,7 +12,6 @@ from dpsql.engines.duckdb_store import DATABASE
 from dpsql.engines.files.csv_cells import reading as cell_reading
 from dpsql.engines.files.csv_layout import guessed_layout
 from dpsql.engines.files.csv_malformed import malformed
-from dpsql.engines.files.csv_table import check_start
 from dpsql.engines.files.finding import entries, is_parquet, parts, table_name, unreadable
 from dpsql.engines.files.parquet import parquet_reader, stored_types
 from dpsql.engines.files.store import reading
@@ -35,36 +35,39 @@ def survey_files(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         for name, files in tables.items():
             if stored := [file for file in files if is_parquet(file)]:
                 stored_types(cursor, stored[0])
-                rows = f"VIEW {{}} AS FROM {parquet_reader(root, stored, None)}"
+                kind, rows = "VIEW", f"AS FROM {parquet_reader(root, stored, None)}"
             else:
-                rows = f"TABLE {{}} ({_guessed_columns(cursor, files[0])})"
+                kind, rows = "TABLE", f"({_guessed_columns(cursor, files[0])})"
             target = f"IF NOT EXISTS {DATABASE}.main.{identifier(name)}"
-            cursor.execute(f"CREATE {rows.replace('{}', target, 1)}")
+            cursor.execute(f"CREATE {kind} {target} {rows}")
         yield cursor
 
 
 def _guessed_columns(cursor: duckdb.DuckDBPyConnection, file: Path) -> str:
     """Give each column the first type as which the loader would read all of its first rows."""
-    layout, columns = guessed_layout(file), {}
-    check_start(cursor, layout)
+    layout = guessed_layout(file)
+    if re.search("[\udc80-\udcff\0]", "".join(layout.names)):
+        raise DataError(f"{file} is not UTF-8.", hint="Save it as UTF-8.")
+    cells = ", ".join(f"c{i}" for i in range(len(layout.names)))
+    # A bad row is left for the loader to refuse, once there is a schema to hold the options.
+    sample = f"FROM {layout.reader(lenient=True)} LIMIT {_SAMPLE_ROWS}"
+    pairs = (
+        f"SELECT unnest(range({len(layout.names)})) AS i, unnest([{cells}]) AS c FROM ({sample})"
+    )
     try:
-        cursor.execute(
-            f"CREATE OR REPLACE TEMP TABLE cells AS FROM {layout.reader()} LIMIT {_SAMPLE_ROWS}"
-        )
+        cursor.execute(f"CREATE OR REPLACE TEMP TABLE cells AS SELECT DISTINCT * FROM ({pairs})")
     except duckdb.Error:
         raise malformed(layout) from None
-    for i, name in enumerate(layout.names):
-        if not (name := name.strip()) or name.lower() in columns:
-            continue
+    types: dict[int, str] = {}
+    for guess in _GUESSES:
+        r = cell_reading("c", Column("c", guess), layout)
         # 007 is a code, and a column with no values says nothing.
-        code, found = rf"regexp_matches(c{i}, '^\s*0\d+\s*$')", "VARCHAR"
-        for guess in _GUESSES:
-            r = cell_reading(f"c{i}", Column(name, guess), layout)
-            fits = f"SELECT bool_and({r.value} IS NOT NULL AND NOT {code}) FROM"
-            distinct = f"(SELECT DISTINCT c{i} FROM cells) WHERE NOT {r.missing}"
-            if cursor.execute(f"{fits} {distinct}").fetchall() == [(True,)]:
-                found = r.type
-                break
-        columns[name.lower()] = f"{identifier(name)} {found}"
+        fits = rf"bool_and({r.value} IS NOT NULL AND NOT regexp_matches(c, '^\s*0\d+\s*$'))"
+        found = f"SELECT i FROM cells WHERE NOT {r.missing} GROUP BY i HAVING {fits}"
+        types = {i: r.type for (i,) in cursor.execute(found).fetchall()} | types
     cursor.execute("DROP TABLE cells")
+    columns: dict[str, str] = {}
+    for i, name in enumerate(map(str.strip, layout.names)):
+        if name:
+            columns.setdefault(name.lower(), f"{identifier(name)} {types.get(i, 'VARCHAR')}")
     return ", ".join(columns.values())
