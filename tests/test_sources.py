@@ -149,7 +149,7 @@ def test_parquet_that_changes_during_a_query_gives_no_answer(tmp_path, monkeypat
 
 
 def test_survey_gives_the_types_that_the_loader_reads(tmp_path):
-    (tmp_path / "t.csv").write_text("Title\n;zip;n;x;day\n1;007;NA;1,5;01.02.2024\n2;010;3;2;NA\n")
+    (tmp_path / "t.csv").write_text("Title\n;zip;n;x;day\n1;007;NA;1,5;01.02.2024\n2;010;3;2;NA\nz")
     with survey(Data.of(tmp_path)) as cursor:
         found = {name: of for name, of, *_ in cursor.sql("DESCRIBE private.main.t").fetchall()}
     assert found == {"zip": "VARCHAR", "n": "BIGINT", "x": "DOUBLE", "day": "DATE"}
