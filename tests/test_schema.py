@@ -14,7 +14,7 @@ from dpsql.schema.document import MAX_BYTES, MAX_DEPTH, MAX_NODES
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = (ROOT / "docs" / "schema.md").read_text(encoding="utf-8")
-SURVEY, SHOP, EXAMS = re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL)
+SURVEY, SALES, SHOP, EXAMS = re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL)
 
 
 def schema_with(column="{type: integer}", budget="{epsilon: 1}", columns=None):
@@ -373,3 +373,10 @@ def test_any_typo_gives_a_schema_or_a_schema_error(tmp_path_factory, text, start
     except SchemaError as error:
         outcome = error.hint
     assert outcome
+
+
+def test_the_reference_gives_a_table_its_file_and_csv_options(tmp_path):
+    (path := tmp_path / "sales.yaml").write_text(SALES, "utf-8")
+    sales = load_schema(path).tables["sales"]
+    assert (sales.file, sales.csv.nulls) == ("Umsatz 2024.csv", ("NA", "-999"))
+    assert "Umsatz" not in repr(sales)  # which replay keys digest
