@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import duckdb
 
@@ -14,7 +14,7 @@ from dpsql.engines import ExactGroups
 from dpsql.engines.duckdb_census import Census
 from dpsql.engines.duckdb_public import DuckDBPublic, send_frozen
 from dpsql.engines.duckdb_relations import DuckDBWriter, one_spelling
-from dpsql.engines.duckdb_sql import Known, plain_sql, weighted_sql
+from dpsql.engines.duckdb_sql import general_sql
 from dpsql.engines.duckdb_store import Store
 from dpsql.engines.duckdb_tables import create_view, describe, view_sql
 from dpsql.engines.relations import select
@@ -78,10 +78,7 @@ class DuckDBEngine:
         return self._general_sql(measurement)
 
     def _write(self, measurement: Measurement) -> str:
-        rows = self.catalog.with_person(measurement.source)
-        if measurement.weighted:
-            return weighted_sql(measurement, rows, self._writer)
-        return plain_sql(measurement, rows, self._writer, Known())
+        return general_sql(measurement, self.catalog.with_person(measurement.source), self._writer)
 
     def check(self, measurement: Measurement) -> None:
         # A bad pattern or replacement fails only once a row reaches it, so try each on a constant.
@@ -103,19 +100,13 @@ class DuckDBEngine:
                 raise QueryRefused(complaint(error), hint="Correct the pattern.") from None
 
     def run(self, measurement: Measurement) -> ExactGroups:
-        def fetch(cursor: duckdb.DuckDBPyConnection) -> tuple[dict[str, Any], int]:
-            send_frozen(cursor, measurement.source)
-            query, factor = self._query(cursor, measurement)
-            return cursor.execute(query).fetchnumpy(), factor
+        failure = "The query could not finish. Its charge stands."
+        return self._guarded(partial(self._measure, measurement), failure)
 
-        found, factor = self._guarded(fetch, "The query could not finish. Its charge stands.")
-        return exact_groups(measurement, found, factor)
-
-    def _query(
-        self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement
-    ) -> tuple[str, int]:
-        """Return the SQL to run on this cursor, and what to multiply its sums by."""
-        return self._census.shortcut(cursor, measurement) or (self.sql(measurement), 1)
+    def _measure(self, measurement: Measurement, cursor: duckdb.DuckDBPyConnection) -> ExactGroups:
+        send_frozen(cursor, measurement.source)
+        query, factor = self._census.shortcut(cursor, measurement) or (self.sql(measurement), 1)
+        return exact_groups(measurement, cursor.execute(query).fetchnumpy(), factor)
 
     def _guarded(self, work: Callable[[duckdb.DuckDBPyConnection], T], failure: str) -> T:
         """Read private rows. The engine's own errors can quote them, and so are dropped."""

@@ -1,7 +1,7 @@
-"""The caller's own DuckDB connection, which is only ever asked to SELECT stored columns.
+"""The caller's own DuckDB connection, which is only ever asked to SELECT.
 
-Measurements run in a connection of ours, where the caller's settings and macros cannot reach.
-There each public table is a copy, and each private one is empty until `bring` fills in for it.
+Beside it is a connection of ours, where the caller's settings and macros cannot reach. There each
+public table is a copy, and each private one is empty until a measurement fills in for it.
 """
 
 import tempfile
@@ -9,11 +9,15 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from typing import NamedTuple
 
 import duckdb
 
+from dpsql.cancellation import interruptible
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import identifier, quote
+from dpsql.engines.duckdb_defaults import Defaults, stored_rows
 from dpsql.engines.duckdb_store import DATABASE
 from dpsql.engines.duckdb_tables import collations, has_collation, stored_column, table_sql
 from dpsql.engines.relations import select
@@ -23,6 +27,15 @@ from dpsql.schema import Schema, Table
 # A connection runs one statement at a time, and a cursor of it would not see its temporary
 # tables, its registered frames or its open transaction. So its sessions take turns.
 _TURNS: weakref.WeakKeyDictionary[object, threading.RLock] = weakref.WeakKeyDictionary()
+
+# From here on, copying takes longer than making sure that the caller's connection will do.
+MANY_ROWS = 200_000
+
+
+class InPlace(NamedTuple):
+    connection: duckdb.DuckDBPyConnection
+    rows: str  # a FROM item
+    is_table: bool  # so that one statement sees the same rows each time that it reads them
 
 
 class Borrowed:
@@ -41,6 +54,7 @@ class Borrowed:
         )
         self._shapes: dict[str, dict[str, tuple[str, str]]] = {}
         self._digests: dict[str, object] = {}
+        self.sizes: dict[str, int] = {}  # when last copied; only speed depends on them
         try:
             with self._turn, self.connection.cursor() as cursor:
                 for key in self._tables:
@@ -69,8 +83,7 @@ class Borrowed:
         """Yield a FROM item, good for one scan, with these columns of a table's current rows."""
         table, shape = self._tables[key], self._shapes[key]
         with self._turn:
-            if self._shape(table) != shape:  # a cast to the old types could round
-                raise DataError(f"The columns of {table.name} changed.", hint="Try again.")
+            self._confirm_shape(key)
             found = self._theirs.sql(select(map(identifier, names), identifier(table.name)))
             cursor.register("_dp_theirs", found.__arrow_c_stream__())
             try:
@@ -81,6 +94,34 @@ class Borrowed:
                 yield f"({select(typed, '_dp_theirs')})"
             finally:
                 cursor.unregister("_dp_theirs")
+
+    @contextmanager
+    def in_place(self, key: str, names: Sequence[str], zoned: bool) -> Iterator[InPlace | None]:
+        """Yield the way to query a table's columns where they are, if that pays and is exact."""
+        name, shape = self._tables[key].name, self._shapes[key]
+        with self._turn, interruptible(self._theirs.interrupt):
+            stored = stored_rows(self._theirs, name)
+            texts = [f"{identifier(n)}::VARCHAR" for n in names if shape[n][0] == "VARCHAR"]
+            if (
+                (self.sizes.get(key, 0) if stored is None else stored) < MANY_ROWS
+                or not self._defaults.hold_on(self._theirs, zoned)
+                or has_collation(self._theirs, identifier(name), texts)
+                or any(shape[n][1] for n in names)
+            ):
+                yield None
+                return
+            self._confirm_shape(key)
+            typed = (f"{identifier(n)}::{shape[n][0]} AS {identifier(n)}" for n in names)
+            yield InPlace(self._theirs, f"({select(typed, identifier(name))})", stored is not None)
+
+    @cached_property
+    def _defaults(self) -> Defaults:
+        with self.connection.cursor() as cursor:
+            return Defaults(cursor)
+
+    def _confirm_shape(self, key: str) -> None:
+        if self._shape(table := self._tables[key]) != self._shapes[key]:  # a cast could round
+            raise DataError(f"The columns of {table.name} changed.", hint="Try again.")
 
     def _shape(self, table: Table) -> dict[str, tuple[str, str]]:
         """Return each declared column's type and COLLATE clause. This reads no row."""

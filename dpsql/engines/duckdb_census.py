@@ -18,7 +18,7 @@ from dpsql.dialects.duckdb import sql
 from dpsql.engines.bounded import Bounds
 from dpsql.engines.duckdb_heavy import Count, Heavy, are_few
 from dpsql.engines.duckdb_quick import QuickWriter, states, tune
-from dpsql.engines.duckdb_sql import Known, Weights, corrected_sql, plain_sql
+from dpsql.engines.duckdb_sql import Known, Weights, corrected_sql, is_cheap, plain_sql, steady_sql
 from dpsql.engines.duckdb_store import DATABASE
 from dpsql.engines.relations import Writer
 from dpsql.plan.catalog import Catalog
@@ -26,12 +26,9 @@ from dpsql.plan.expr import Column, columns
 from dpsql.plan.measurement import GRAIN, Measurement
 from dpsql.plan.relations import (
     Ceiling,
-    Filter,
-    Join,
     Project,
     Relation,
     Scan,
-    UnionAll,
 )
 
 
@@ -47,10 +44,7 @@ class Census:
     def shortcut(
         self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement
     ) -> tuple[str, int] | None:
-        """Return faster SQL for the sums and what to multiply them by, where there is such.
-
-        The cursor is tuned for what it will run, whether that is this SQL or the general one.
-        """
+        """Return faster SQL for the sums and what to multiply them by, and tune the cursor."""
         owned = self._catalog.with_person(measurement.source)
         scans = {node.table: node for node in owned.walk() if isinstance(node, Scan)}
         ownership = measurement.source.ownership
@@ -63,10 +57,7 @@ class Census:
                 private = [table for table, scan in scans.items() if scan.ownership.anchors]
                 return self._within_caps(cursor, measurement, owned, private, known, rows)
         tune(cursor, rows, states(measurement))
-        if not _is_cheap(owned):
-            return None
-        everyone = owned, self._writer
-        return corrected_sql(measurement, *everyone, known, everyone, "two passes"), 1
+        return steady_sql(measurement, owned, self._writer, known), 1
 
     def _within_caps(
         self,
@@ -91,7 +82,7 @@ class Census:
             query = plain_sql(measurement, source, replace(self._writer, all_light=light), known)
             return query, GRAIN if measurement.weighted else 1
         theirs = replace(self._writer, theirs=partial(self._heavy.rows, cursor, heavy=heavy))
-        weights: Weights = "two passes" if _is_cheap(owned) and not are_few(heavy) else "one pass"
+        weights: Weights = "two passes" if is_cheap(owned) and not are_few(heavy) else "one pass"
         if isinstance(owned, Scan) and ownership.cap == measurement.cap:
             weights = "stored"  # the rows are the whole table's, which were counted already
         return corrected_sql(measurement, source, self._writer, known, (owned, theirs), weights), 1
@@ -156,12 +147,3 @@ class Census:
             found = self._heavy.count(cursor, table, rows)
             cursor.execute("RESET perfect_ht_threshold")
         return found
-
-
-def _is_cheap(source: Relation) -> bool:
-    """Return whether reading the rows again takes less time than storing them would."""
-    return all(
-        isinstance(step, Scan | Filter | Project | UnionAll)
-        or (isinstance(step, Join) and not step.right.ownership.private)
-        for step in source.walk()
-    )

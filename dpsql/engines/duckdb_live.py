@@ -1,25 +1,34 @@
-"""Measurements on data that can change at any time.
+"""Measurements on data that can change at any time. Nothing that one finds is relied on again.
 
-Each copies the columns that it reads, verifies the copy, and runs the general SQL on it. Nothing
-that it finds outlives its cursor.
+A measurement copies the columns that it reads, verifies the copy, and runs on that. One that reads
+a single large table and has nothing to verify runs where the table is, in one statement.
 
 A key that the SQL never reads needs no verifying, unless it names the person: the sums are those
 of a database in which that column is unique, and whose people have the same rows.
 """
 
+import re
 from collections.abc import Collection, Sequence
 
 import duckdb
 
 from dpsql.dialects.duckdb import identifier, sql
+from dpsql.engines import ExactGroups
 from dpsql.engines.duckdb import UNVERIFIED, DuckDBEngine
 from dpsql.engines.duckdb_borrowed import Borrowed
-from dpsql.engines.duckdb_tables import describe, verify_unique, view_sql
+from dpsql.engines.duckdb_public import send_frozen
+from dpsql.engines.duckdb_quick import QuickWriter, states, tune
+from dpsql.engines.duckdb_sql import Known, general_sql, steady_sql
+from dpsql.engines.duckdb_tables import Stored, describe, verify_unique, view_sql
 from dpsql.engines.relations import select
+from dpsql.engines.sums import exact_groups
 from dpsql.plan.expr import Column
 from dpsql.plan.measurement import Measurement
-from dpsql.plan.relations import Scan
+from dpsql.plan.relations import Relation, Scan
+from dpsql.schema import Column as Declared
 from dpsql.schema import Schema
+
+_Chosen = list[tuple[Column, Declared, Stored]]
 
 
 class LiveEngine(DuckDBEngine):
@@ -37,35 +46,70 @@ class LiveEngine(DuckDBEngine):
         scans = [scan for scan in private if read.intersection(scan.columns)]
         self._guarded(lambda cursor: self._bring(cursor, scans, read), UNVERIFIED)
 
-    def _query(
-        self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement
-    ) -> tuple[str, int]:
+    def _measure(self, measurement: Measurement, cursor: duckdb.DuckDBPyConnection) -> ExactGroups:
         query, rows = self.sql(measurement), self.catalog.with_person(measurement.source)
-        scans = {s.table: s for s in rows.walk() if isinstance(s, Scan) and s.ownership.private}
-        read = {c for scan in scans.values() for c in scan.columns if sql(c) in query}
-        self._bring(cursor, scans.values(), read)
-        return query, 1
+        leaves = [step for step in rows.walk() if not step.inputs]
+        scans = [s for s in dict.fromkeys(leaves) if isinstance(s, Scan) and s.ownership.private]
+        read = {c for scan in scans for c in scan.columns if sql(c) in query}
+        if len(leaves) == 1 and (found := self._in_place(measurement, rows, scans[0], read)):
+            return found
+        tune(cursor, self._bring(cursor, scans, read), states(measurement))
+        send_frozen(cursor, measurement.source)
+        query = steady_sql(measurement, rows, QuickWriter(self._writer.tables), Known())
+        return exact_groups(measurement, cursor.execute(query).fetchnumpy())
+
+    def _in_place(
+        self, measurement: Measurement, rows: Relation, scan: Scan, read: set[Column]
+    ) -> ExactGroups | None:
+        chosen = self._chosen(scan, read)
+        if any(declared.unique or column in self._attributes for column, declared, _ in chosen):
+            return None
+        names = [declared.name for _, declared, _ in chosen]
+        zoned = bool(re.search("TIMESTAMPTZ|timezone", self.sql(measurement)))
+        with self._borrowed.in_place(scan.table, names, zoned) as there:
+            if not there:
+                return None
+            writer = QuickWriter({scan.table: f"({_converted(chosen, there.rows)})"})
+            query = (
+                steady_sql(measurement, rows, writer, Known())
+                if there.is_table
+                else general_sql(measurement, rows, writer)
+            )
+            return exact_groups(measurement, there.connection.sql(query).fetchnumpy())
 
     def _bring(
         self, cursor: duckdb.DuckDBPyConnection, scans: Collection[Scan], read: set[Column]
-    ) -> None:
-        """Put verified copies in front of the empty tables, for this cursor alone."""
-        read = read | {anchor for scan in scans for anchor in scan.ownership.anchors}
+    ) -> int:
+        """Put verified copies in front of the empty tables, for this cursor alone.
+
+        Return the rows in the largest.
+        """
+        sizes = [0]
         for scan in scans:
-            table = self.catalog.tables[scan.table]
-            each = zip(scan.columns, table.columns.values(), self._stored[scan.table], strict=True)
-            every = list(each)
-            chosen = [found for found in every if found[0] in read] or every[:1]
-            items = (f"{stored.reader} AS {sql(column)}" for column, _, stored in chosen)
+            table, chosen = self.catalog.tables[scan.table], self._chosen(scan, read)
             with self._borrowed.rows(cursor, scan.table, [c.name for _, c, _ in chosen]) as rows:
-                cursor.execute(f"CREATE TEMP TABLE {view_sql(table)} AS {select(items, rows)}")
+                copying = f"CREATE TEMP TABLE {view_sql(table)} AS {_converted(chosen, rows)}"
+                sizes += cursor.execute(copying).fetchall()[0]
+            self._borrowed.sizes[scan.table] = sizes[-1]
             copy = f"temp.main.{identifier(table.name)}"
             for column, declared, _ in chosen:
                 if declared.unique:
                     keys = select([f"{sql(column)} AS k"], copy)
                     verify_unique(cursor, table, declared, column.type, keys)
-        self._verify_attributes(cursor, self._attributes & read)
+        anchors = (anchor for scan in scans for anchor in scan.ownership.anchors)
+        self._verify_attributes(cursor, self._attributes & read.union(anchors))
+        return max(sizes)
+
+    def _chosen(self, scan: Scan, read: set[Column]) -> _Chosen:
+        declared = self.catalog.tables[scan.table].columns.values()
+        every = list(zip(scan.columns, declared, self._stored[scan.table], strict=True))
+        needed = read.union(scan.ownership.anchors)
+        return [found for found in every if found[0] in needed] or every[:1]
 
     def _keys(self, scan: Scan) -> list[Column]:
         declared = self.catalog.tables[scan.table].columns.values()
         return [column for column, said in zip(scan.columns, declared, strict=True) if said.unique]
+
+
+def _converted(chosen: _Chosen, rows: str) -> str:
+    return select((f"{stored.reader} AS {sql(column)}" for column, _, stored in chosen), rows)

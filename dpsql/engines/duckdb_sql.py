@@ -10,7 +10,7 @@ from dpsql.engines.sums import Shape, Sum, grouping, largest
 from dpsql.plan.expr import Expr
 from dpsql.plan.functions import cast
 from dpsql.plan.measurement import GRAIN, Measurement, Statistic
-from dpsql.plan.relations import Relation
+from dpsql.plan.relations import Filter, Join, Project, Relation, Scan, UnionAll
 from dpsql.plan.types import DOUBLE
 from dpsql.privacy.cells import Kind
 
@@ -68,6 +68,20 @@ class _Shape(_Steps):
         self.sums[f"total{i}"] = f"CAST(sum({v}) * {1 / statistic.step} AS HUGEINT)"
 
 
+def general_sql(measurement: Measurement, rows: Relation, writer: Writer) -> str:
+    """Return the sums, assuming nothing of the rows, which it reads once."""
+    if measurement.weighted:
+        return _weighted_sql(measurement, rows, writer)
+    return plain_sql(measurement, rows, writer, Known())
+
+
+def steady_sql(measurement: Measurement, rows: Relation, writer: Writer, known: Known) -> str:
+    """Return the same sums, for rows that are the same each time that one statement reads them."""
+    if measurement.weighted and is_cheap(rows):
+        return corrected_sql(measurement, rows, writer, known, (rows, writer), "two passes")
+    return general_sql(measurement, rows, writer)
+
+
 def plain_sql(measurement: Measurement, rows: Relation, writer: Writer, known: Known) -> str:
     """Return the sums where no row needs a weight."""
     shape = _Shape(measurement, writer, known.bounds)
@@ -77,7 +91,7 @@ def plain_sql(measurement: Measurement, rows: Relation, writer: Writer, known: K
     return query + grouping(shape.groups) + key_order(shape)
 
 
-def weighted_sql(measurement: Measurement, rows: Relation, writer: Writer) -> str:
+def _weighted_sql(measurement: Measurement, rows: Relation, writer: Writer) -> str:
     """Return the sums, with the weight min(1, cap / n) on each of a person's n rows."""
     shape = _Shape(measurement, writer)
     values = shape.rows(rows, writer, with_person=True)
@@ -97,7 +111,7 @@ def corrected_sql(
     heavy: tuple[Relation, Writer],
     weights: Weights,
 ) -> str:
-    """Return the same sums as `weighted_sql`, from the plain sums and the heavy people's rows.
+    """Return the same sums as `general_sql`, from the plain sums and the heavy people's rows.
 
     Every row is first added at full weight. The rows of those over the cap are then added again
     with their weight less the full one, which is negative.
@@ -116,6 +130,15 @@ def corrected_sql(
     less = select([*shape.groups, *map(theirs.lost, shape.sums)], over) + grouping(shape.groups)
     query = _added_up(shape, f"{plain}\nUNION ALL\n{less}", "sum({})")
     return f"WITH owned AS {'NOT ' * (weights != 'one pass')}MATERIALIZED ({owned})\n{query}"
+
+
+def is_cheap(source: Relation) -> bool:
+    """Return whether reading the rows again takes less time than storing them would."""
+    return all(
+        isinstance(step, Scan | Filter | Project | UnionAll)
+        or (isinstance(step, Join) and not step.right.ownership.private)
+        for step in source.walk()
+    )
 
 
 def leaving_keys(shape: Shape) -> list[str]:
