@@ -153,6 +153,9 @@ def verify_unique(
 ) -> None:
     """Refuse a key whose values, which the query `keys` calls k, repeat."""
     present = f"FROM ({keys}) WHERE k IS NOT NULL"
+    descents = f"FROM (SELECT k <= lag(k) OVER () AS falls {present}) WHERE falls LIMIT 1"
+    if not cursor.execute(descents).fetchall():
+        return  # keys are mostly stored in rising order, which takes no memory to see
     if of.kind == "integer" and not of.is_wide:  # in a fifth of the time that hashing takes
         ordered = np.sort(cursor.execute(present).fetchnumpy()["k"])
         repeats = bool((ordered[1:] == ordered[:-1]).any())
