@@ -1,6 +1,7 @@
 """Corners of SQL in which an answer could part from DuckDB's."""
 
 import pytest
+import yaml
 from expressions import bounded_database
 from support import HUGE, assert_matches_duckdb
 
@@ -21,13 +22,28 @@ CASES = {
     "a quantile from the top": "SELECT quantile_disc(n, -0.25), "
     "percentile_disc(0.5) WITHIN GROUP (ORDER BY n DESC) FROM t WHERE n BETWEEN 0 AND 3",
     "BETWEEN mixed floats": "SELECT count(*) FROM t WHERE rate BETWEEN y AND x",
+    "a list of decimals": "SELECT quantile_cont(0.1::DECIMAL, [0, 1]) FROM t",
+    "any_value in order": "SELECT sum(v) "
+    "FROM (SELECT any_value(a ORDER BY -a) v FROM p GROUP BY b)",
+    "an outer row with no group": "SELECT j, (SELECT count(*) FROM t WHERE b = j), "
+    "(SELECT coalesce(sum(b), -1) FROM t WHERE b = j) FROM (VALUES (1), (99), (NULL)) l(j)",
+    "a key in a subquery": "SELECT b, (SELECT count(*) FROM t u WHERE u.a = t.b) FROM t GROUP BY b",
+    "a lateral count": "SELECT j, c "
+    "FROM range(3) l(j), LATERAL (SELECT count(*) c FROM t WHERE b = j)",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 
 
 @pytest.fixture(scope="module")
 def database(tmp_path_factory):
-    return bounded_database(tmp_path_factory.mktemp("bounded"))
+    database = bounded_database(tmp_path_factory.mktemp("bounded"))
+    database.write("CREATE TABLE p AS FROM t")
+    tables = yaml.safe_load(database.path.with_suffix(".yaml").read_text(encoding="utf-8"))[
+        "tables"
+    ]
+    tables["p"] = tables["t"] | {"privacy_unit": "b", "max_rows": 60}
+    database.declare(yaml.safe_dump(tables))
+    return database
 
 
 @pytest.fixture(scope="module")

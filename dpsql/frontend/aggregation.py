@@ -45,6 +45,9 @@ class Aggregation:
         self._notes: list[str] = []
         self._key_nodes: dict[Expr, exp.Expr] = {}
         self._has_totals = False
+        self._read_within: list[exp.Column] = []  # our keys, where subqueries read them
+        # With no GROUP BY, an outer row that matches no group still gets aggregates of no rows.
+        self.keeps_a_row = bool(block.foreign) and not self._select.args.get("group")
 
     def rewrite(self) -> list[exp.Expr]:
         """Change the SELECT to read a released table, and return its columns for `matched_on`."""
@@ -62,6 +65,8 @@ class Aggregation:
                 self._replace_within(node)
         sets = [kept.union(matched) for kept in sets]
         name = self._context.release(lambda name: self._released(name, sets))
+        for column in self._read_within:  # a subquery's own released table has the same names
+            column.set("table", exp.to_identifier(name))
         having = select.args.get("having")
         select.set("expressions", items)
         select.set("from_", exp.From(this=exp.Table(this=exp.to_identifier(name))))
@@ -202,7 +207,8 @@ class Aggregation:
         own = {source.alias_or_name.lower() for source in query.find_all(exp.Table, exp.Subquery)}
         for column in list(query.find_all(exp.Column)):
             if column.table and column.table.lower() not in own and self._block.find(column):
-                column.replace(self._released_form(column))
+                column.replace(key := self._released_form(column))
+                self._read_within += key.find_all(exp.Column)
         return query
 
     def _register(self, aggregate: Aggregate, node: exp.Expr) -> exp.Expr:
@@ -223,6 +229,7 @@ class Aggregation:
         if rows.padded and NULL not in padding and not zero:
             raise would_show_absence()
         self._aggregates.setdefault(aggregate, node)
+        zero = zero or (self.keeps_a_row and aggregate.function.startswith("count"))
         column = exp.column(output_column(list(self._aggregates).index(aggregate)))
         return (
             exp.Anonymous(this="coalesce", expressions=[column, exp.Literal.number(0)])

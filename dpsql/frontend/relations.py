@@ -108,7 +108,8 @@ class Splitter:
         """Compile every relation inside a public one, but for its CTEs and those `done`."""
 
         def stops(inner: exp.Expr) -> bool:
-            return inner is not node and isinstance(inner, exp.Query | exp.Table | exp.With)
+            kinds = exp.Query | exp.Table | exp.With
+            return inner is not node and (isinstance(inner, kinds) or any(inner is d for d in done))
 
         for inner in list(node.dfs(prune=stops)):
             if (
@@ -196,9 +197,15 @@ class Splitter:
         select = block.select
         self._allow(select, _CLAUSES | {"limit", "offset"})
         subjects, keys = by_public_rows(block) if block.foreign else ([], [])
-        columns = Aggregation(block, lambda query: self.public(query, block.scope), keys).rewrite()
-        for column, subject in zip(columns, subjects, strict=True):
-            select.where(exp.EQ(this=column, expression=exp.paren(subject)), copy=False)
+        aggregation = Aggregation(block, lambda query: self.public(query, block.scope), keys)
+        pairs = zip(aggregation.rewrite(), subjects, strict=True)
+        equal = [exp.EQ(this=column, expression=exp.paren(subject)) for column, subject in pairs]
+        if aggregation.keeps_a_row:
+            released = select.args["from_"].this
+            select.set("joins", [exp.Join(this=released, side="LEFT", on=exp.and_(*equal))])
+            select.set("from_", exp.From(this=exp.select("NULL AS _dp_row").subquery()))
+        elif equal:
+            select.where(*equal, copy=False)
 
     def _block(
         self,

@@ -47,19 +47,20 @@ def reduction(node: exp.Expr, scalars: Scalars) -> Reduction:
     """Return an aggregate over one person's rows."""
     found = written(node)
     name, argument = _AS_EXTREME.get(found.name, found.name), found.argument(scalars)
-    order = orderings(found.order, scalars.lower) if name in ("first", "last") else ()
+    picks = name in ("first", "last") or found.name == "any_value"
+    order = orderings(found.order, scalars.lower) if picks else ()
     if name in ("arg_min", "arg_max") and argument:
         by = comparable(scalars.lower(found.args[1]))
         order = (Ordering(by, descending=name == "arg_max"),)
         argument = call("case", call("is null", by), Constant(None, argument.type), argument)
     if name == "last":
         order = tuple(Ordering(t.expr, not t.descending, not t.nulls_first) for t in order)
-    if argument and name.startswith("arg_"):
-        order = (Ordering(call("is null", argument)), *order)
+    if argument and (name.startswith("arg_") or (found.name == "any_value" and order)):
+        name, order = "first", (Ordering(call("is null", argument)), *order)
     if name in ("first", "last") and found.conditions:  # the rows that pass come first
         passes = call("and", *map(scalars.condition, found.conditions))
         order = (Ordering(passes, descending=True), *order)
-    name = "first" if name in ("last", "arg_min", "arg_max") else name
+    name = "first" if name == "last" else name
     name += " distinct" * (found.distinct and name not in ("min", "max"))
     if name not in AGGREGATES:
         raise QueryRefused(

@@ -24,9 +24,10 @@ def as_described(header: Rows, computed: list[str], rows: list[tuple[Any, ...]])
     """Return rows under the header's types, but for a column whose values do not fit its own."""
     names = []
     for i, (described, found) in enumerate(zip(header.types, computed, strict=True)):
-        to, of = types.named(described), types.named(found)
+        to, of = (types.named(name.removesuffix("[]")) for name in (described, found))
         if described != found and to and of and to.is_exact:
-            values = [row[i] for row in rows if row[i] is not None]
+            cells = [row[i] for row in rows if row[i] is not None]
+            values = [v for c in cells for v in c if v is not None] if "[" in found else cells
             alike = (to.kind, to.scale) == (of.kind, of.scale)
             if alike and fits(min(values, default=0), to) and fits(max(values, default=0), to):
                 found = described

@@ -13,15 +13,17 @@ from sqlglot import exp
 from dpsql import Result
 from dpsql.dialects.duckdb import sql as lowered_sql
 from dpsql.frontend.statement import parse
+from dpsql.plan import types
+from dpsql.postprocess.widths import fits
 from dpsql.sandbox import Rows
 from dpsql.syntax import to_sql
 from fuzz.queries import OCCUPIED, Query
 
 _NUMBER = int | float | Decimal
-# Where rows tie, or a subquery has several, DuckDB's own answer is one of many.
+# In the relations of `crowds` rows may tie, and DuckDB's own answer is then one of many.
 _TIES = re.compile(
-    r"\b(first|last|any_value|arg_max|first_value|last_value|lag|ntile|row_number)"
-    r"\s*\((?!.*ORDER BY n\b)|LIMIT 1\)"
+    r"\b((first|last|any_value|arg_max|first_value|last_value|lag)\((v|x|town|plan)\b"
+    r"|(ntile\(2\)|row_number\(\)) OVER \(PARTITION BY [^)]*(plan|v DESC|town|x)\)|b\.v LIMIT 1)"
 )
 _UNSIGNED = re.compile(r"\bU(TINYINT|INTEGER|INT|BIGINT)\b")  # cast to, and so a wider signed type
 _KEY = re.compile(r"[kK]\d")
@@ -33,7 +35,8 @@ _EXTREME = re.compile(r"\d{10}|\d{5}-|\(BC\)|inf|nan|e\+\d\d")
 def difference(query: Query, found: Result, wanted: Rows) -> str | None:
     if found.columns != wanted.names:
         return f"names: {found.columns} for {wanted.names}"
-    if _plain(found.types) != _plain(wanted.types) and not _UNSIGNED.search(query.sql):
+    names = _plain(unwidened(found, wanted.types))
+    if names != _plain(wanted.types) and not _retyped(query.sql, found):
         return f"types: {found.types} for {wanted.types}"
     cells = _Cells(query.sql)
     measures = {i for row in found.intervals for i, interval in enumerate(row) if interval}
@@ -58,8 +61,26 @@ def difference(query: Query, found: Result, wanted: Rows) -> str | None:
     return f"rows: {extra[:3]} for {unmatched[:3]}" if extra or unmatched else None
 
 
-def _plain(types: list[str]) -> list[str]:
-    return [name.replace(" WITH TIME ZONE", "") for name in types]
+def unwidened(result: Result, others: list[str]) -> list[str]:
+    """Return a result's types, with the other one wherever a value would not fit in that."""
+    names = list(result.types)
+    for i, (own, other) in enumerate(zip(result.types, others, strict=False)):
+        wide, narrow = types.named(own), types.named(other)
+        if own != other and wide and narrow and wide.is_exact and narrow.is_exact:
+            names[i] = own if all(fits(row[i] or 0, narrow) for row in result.rows) else other
+    return names
+
+
+def _retyped(sql: str, found: Result) -> bool:
+    """Return whether a query has unsigned casts, or a decimal that DuckDB has no room for."""
+    wide = any("(38," in name for name in found.types) and re.search(
+        r"d38|DECIMAL\(38|128|u64", sql
+    )
+    return bool(wide or _UNSIGNED.search(sql))
+
+
+def _plain(names: list[str]) -> list[str]:
+    return [name.replace(" WITH TIME ZONE", "") for name in names]
 
 
 class _Cells:

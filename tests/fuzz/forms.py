@@ -44,7 +44,12 @@ ABOVE = """m0 + m1; m0 * 2.5; -m1; abs(m1 - 3); m1 / m0; 100.0 * m0 / sum(m0) OV
     coalesce(m1, 0); greatest(m0, m1); CASE WHEN m1 > 1.0137 THEN m0 ELSE -m0 END; m0 % 3;
     m0 // 2; sqrt(m0); ln(m0 + 1); m0::TEXT; m0 IN (2, 4); rank() OVER (ORDER BY m0);
     avg(m1) OVER (); sum(m1) OVER (ORDER BY m0); max(m1) OVER (PARTITION BY m0); [m0, 1][1];
-    m0 - (SELECT count(*) FROM days); m1 - (SELECT avg(b) FROM t); m1::DOUBLE ** 2; m1 IS NULL"""
+    m0 - (SELECT count(*) FROM days); m1 - (SELECT avg(b) FROM t); m1::DOUBLE ** 2; m1 IS NULL;
+    [e * 2 FOR e IN [m0, 1] IF e > 1]; struct_pack(c := m0).c; m0::DECIMAL(9, 2) * 3; 2 ** m0;
+    printf('%d', m0::INT); m0 BETWEEN 2 AND 4; nullif(m0, 2); 10 // m0; 10 % m0; m0 << 1; m0 & 6;
+    DATE '2020-01-01' + m0::INT; INTERVAL (m0) DAY; m0 || ''; sign(m0 - 4); repeat('*', m0 // 4);
+    if(m0 > 2, m1, NULL); m0 - m0 - m0; -m0 ** 2; - -m0; m0 / 2 // 1; m0 IS NOT DISTINCT FROM 2;
+    round(m0 / 3, 2); trunc(m0 * 0.5); TRY_CAST(m0 * 30 AS TINYINT); ntile(1) OVER (); @(m0 - 4)"""
 OUTER = """SELECT *, {above} FROM ({0}); WITH r AS ({0}) SELECT {above}, r.* FROM r WHERE m0 > 2;
     SELECT count(*), sum(m0), avg(m1), max(m1), min(m0) FROM ({0}) r;
     SELECT m0, count(*), sum(m1) FROM ({0}) GROUP BY ROLLUP (m0);
@@ -57,6 +62,26 @@ OUTER = """SELECT *, {above} FROM ({0}); WITH r AS ({0}) SELECT {above}, r.* FRO
     SELECT DISTINCT m0 FROM ({0}); SELECT * EXCLUDE (m0) FROM ({0}) WHERE m1 > 0.0137;
     SELECT num FROM days WHERE num IN (SELECT m0 FROM ({0}));
     WITH r AS MATERIALIZED ({0}) SELECT (SELECT sum(m0) FROM r), (SELECT max(m1) FROM r);
+    SELECT list(m0 ORDER BY m0 DESC), string_agg(m0::TEXT, '-' ORDER BY m0) FROM ({0});
+    SELECT count(DISTINCT m0), median(m0), sum(m0) FILTER (WHERE m0 > 2), sum(DISTINCT m0)
+        FROM ({0});
+    SELECT sum(m0 ORDER BY m0), quantile_cont(m0, [0.5]), avg(DISTINCT m0), max(m0, 2) FROM ({0});
+    SELECT m0, sum(m0) OVER (ORDER BY m0 RANGE BETWEEN 2 PRECEDING AND CURRENT ROW EXCLUDE TIES),
+        count(m1) FILTER (WHERE m0 > 2) OVER (ORDER BY m0 GROUPS 1 PRECEDING) FROM ({0});
+    FROM (SELECT m0, m0 + 1 AS p FROM ({0})) UNPIVOT (v FOR q IN (m0, p));
+    SELECT * REPLACE (m0 * 2 AS m0) FROM ({0}) r; SELECT r.m0, r.m0, m1 AS m0 FROM ({0}) r;
+    SELECT m0, num FROM ({0}) ASOF JOIN days ON m0 >= num; SELECT unnest([m0, 1]), m1 FROM ({0});
+    SELECT m0, z FROM ({0}), LATERAL (SELECT m0 + 1 AS z);
+    SELECT m0, z FROM ({0}), unnest([m0]) u(z);
+    SELECT m0 FROM ({0}) l WHERE m0 >= ALL (SELECT m0 FROM ({1}));
+    SELECT m0, m1 FROM ({0}) l ANTI JOIN (SELECT m0 FROM ({1})) r USING (m0);
+    SELECT m0, (SELECT sum(r.m1) FROM ({1}) r WHERE r.m0 > l.m0) FROM ({0}) l;
+    SELECT m0 AS z, count(*) FROM ({0}) GROUP BY ALL HAVING sum(m0) > 2 ORDER BY ALL DESC LIMIT 2;
+    SELECT m0 FROM ({0}) UNION SELECT 2 UNION ALL SELECT NULL ORDER BY m0 DESC LIMIT 3;
+    WITH RECURSIVE r(i) AS (SELECT min(m0) FROM ({0}) UNION ALL SELECT i + 9 FROM r
+        WHERE i < 30) FROM r;
+    SELECT sum(a), count(*) FROM t WHERE b IN (SELECT m0 FROM ({0}));
+    SELECT sum(a), count(*) FROM t JOIN (SELECT DISTINCT m0 FROM ({0})) ON m0 > b;
     SELECT COLUMNS('m.') FROM ({0}); SELECT r.c FROM (SELECT m1, m0 FROM ({0})) r(c, d)"""
 PUBLIC = """SELECT name, sum(weight) FROM days GROUP BY ROLLUP (name); FROM days WHERE num > 2;
     SELECT town, count(*) FROM tags JOIN days ON v = num GROUP BY ALL; SELECT 1 + 1, 'a' || 'b';
@@ -147,6 +172,7 @@ NAMED = """SELECT {key} AS k0, {sum} AS a FROM t GROUP BY k0 {occupied} AND a > 
     SELECT k0, count(*) FROM (SELECT 'l' AS k0 FROM t WHERE # UNION ALL SELECT plan FROM orders)
         GROUP BY 1 {occupied};
     SELECT sum(a), avg(b) FROM (SELECT a AS b, b AS a FROM t) WHERE a > 2 AND b < 15;
+    SELECT word AS k0, sum(a) AS a, avg(a) AS b FROM t GROUP BY word {occupied} AND avg(b) > 3.0137;
     SELECT sum(z), count(*) FROM (SELECT * EXCLUDE (b) RENAME (a AS z) FROM t WHERE #);
     SELECT sum(COLUMNS('^(a|b)$')) FROM t WHERE #; SELECT {sum}, 1, 'x', NULL FROM t GROUP BY ();
     SELECT {sum} FROM t WHERE # HAVING count(*) > 7; SELECT 1 FROM t HAVING {sum} > 0.0137;
@@ -161,4 +187,86 @@ NAMED = """SELECT {key} AS k0, {sum} AS a FROM t GROUP BY k0 {occupied} AND a > 
     SELECT d.name AS k0, e.name AS k1, {sum} FROM t JOIN days d ON d.num = b
         LEFT JOIN days e ON e.num = a AND e.name <> d.name GROUP BY ALL {occupied};
     SELECT num AS k0, (SELECT {sum} FROM t WHERE b = num AND #) FROM days;
+    SELECT v AS k0, (SELECT count(*) FROM t WHERE a = v AND #) FROM tags;
+    SELECT i AS k0, (SELECT count(a) + 1 FROM t WHERE <int> + b = i) FROM range(9) r(i);
+    SELECT j AS k0, (SELECT coalesce({sum}, -1) FROM t WHERE word = j)
+        FROM (VALUES ('ab'), ('zz'), (NULL)) l(j);
+    WITH l AS (SELECT num + 1 AS j FROM days)
+        SELECT j AS k0, (SELECT count(*) FROM t WHERE b = j), (SELECT {sum} FROM t
+        WHERE a = j) FROM l;
+    SELECT j AS k0, (SELECT count(*) FROM t WHERE a = j)
+        FROM (SELECT b * 4 AS j FROM t GROUP BY b {occupied});
+    SELECT num FROM days WHERE (SELECT count(*) FROM t WHERE b = num AND #) < 3;
+    SELECT num, c FROM days, LATERAL (SELECT count(*) AS c FROM t WHERE a = num);
+    SELECT b, (SELECT count(*) FROM t u WHERE u.a = t.b) FROM t GROUP BY b {occupied};
+    SELECT b, (SELECT {sum} FROM t WHERE a = u.b) FROM t u GROUP BY b {occupied};
+    SELECT count(*), (SELECT max(weight) FROM days WHERE num < b) FROM t GROUP BY b {occupied};
+    SELECT -b AS b, (SELECT max(weight) FROM days WHERE num < b) FROM t GROUP BY b {occupied};
+    SELECT b, (SELECT count(*) FROM orders WHERE v = b) FROM t GROUP BY b {occupied};
+    SELECT num, (SELECT {sum} FROM t WHERE a = num HAVING count(*) < 3) FROM days;
+    SELECT num FROM days WHERE EXISTS (SELECT count(*) FROM t WHERE a = num + 30);
+    SELECT {sum} FROM t WHERE a > (SELECT avg(a) + 0.0137 FROM t u WHERE u.word = t.word);
+    SELECT count(*) FROM t WHERE (SELECT count(*) FROM t u WHERE u.a = t.b AND u.flag) = 0;
+    SELECT count(*) FROM t WHERE (a, b) NOT IN (SELECT v, v FROM tags WHERE v > 0);
+    SELECT count(*) FROM t WHERE (<int> IN (SELECT v FROM tags WHERE v > b)) IS NOT FALSE;
+    SELECT count(*) FROM t WHERE <int> <> ALL (SELECT num FROM days WHERE num > 9 - b) OR #;
+    SELECT count(*) FROM t WHERE <num> < (SELECT weight FROM days WHERE num < b ORDER BY 1 LIMIT 1);
+    SELECT count(*) FROM t WHERE a IN (SELECT num FROM days ORDER BY num DESC LIMIT 3);
+    SELECT count(*) FROM t WHERE a IN (SELECT 1 UNION SELECT v FROM tags) OR b = (SELECT 2);
+    SELECT b AS k0, avg(a - m) FROM t JOIN (SELECT b, avg(a) AS m FROM t GROUP BY b) USING (b)
+        GROUP BY b {occupied};
+    SELECT coalesce(name, 'none') AS k0, num IS NULL AS k1, {sum} FROM t
+        LEFT JOIN (SELECT *, 1 AS z FROM days WHERE num > 2) ON num = a WHERE z IS NULL OR #
+        GROUP BY ALL {occupied};
+    SELECT town AS k0, v AS k1, {sum} FROM t JOIN tags ON v <= a GROUP BY ALL {occupied};
+    SELECT tags.x AS k0, count(*), sum(v) FROM tags JOIN t ON v < b GROUP BY 1 {occupied};
+    SELECT a AS k0, name AS k1, count(*) FROM t JOIN days ON a = weight GROUP BY ALL {occupied};
+    SELECT name AS k0, count(b), avg(price) FROM days LEFT JOIN t ON a = num WHERE num > 1
+        GROUP BY ROLLUP (name) HAVING grouping(name) = 0;
+    SELECT k0, count(*) FROM (SELECT {key} AS k0 FROM t WHERE # UNION ALL SELECT <any> FROM t)
+        GROUP BY 1 {occupied};
+    SELECT {key} AS k0, count(*), median(b), count(DISTINCT a), max(b) FROM t
+        GROUP BY ROLLUP (1) {occupied};
+    SELECT * FROM (SELECT flag, b, count(*) AS c FROM t GROUP BY ALL {occupied})
+        PIVOT (sum(c) FOR flag IN (true, false));
     SELECT {sum} FROM t WHERE # UNION ALL SELECT count(*) FROM t WHERE # UNION ALL SELECT 1"""
+# The same where `t` has people. {within} and {window} read one person's rows, with no ties.
+PERSONAL = """SELECT count(DISTINCT who), count(DISTINCT who) FILTER (WHERE #), {sum} FROM t;
+    SELECT {key} AS k0, count(DISTINCT who) FROM t GROUP BY ROLLUP (1) {occupied};
+    SELECT avg(s), count(s) FROM (SELECT who, {sum} AS s FROM t WHERE # GROUP BY who);
+    SELECT c AS k0, count(*) FROM (SELECT {within} AS c FROM t GROUP BY who) GROUP BY 1 {occupied};
+    SELECT c AS k0, count(*) FROM (SELECT {within} AS c FROM t GROUP BY who) GROUP BY 1 {occupied};
+    SELECT c AS k0, count(*) FROM (SELECT {window} AS c FROM t) GROUP BY 1 {occupied};
+    SELECT c AS k0, count(*) FROM (SELECT {window} AS c FROM t WHERE #) GROUP BY 1 {occupied};
+    SELECT sum(least(greatest(c, -9), 50)) FROM (SELECT {window} AS c FROM t);
+    SELECT sum(c), count(c) FROM (SELECT {within} AS c FROM t GROUP BY who HAVING count(*) > 1);
+    SELECT sum(c), count(*) FROM (SELECT {window} AS c FROM t QUALIFY c > 1 AND #);
+    SELECT k0, sum(c) FROM (SELECT who, {key} AS k0, {within} AS c FROM t GROUP BY ALL)
+        GROUP BY 1 {occupied};
+    SELECT k0, count(*) FROM (SELECT DISTINCT who, {key} AS k0 FROM t) GROUP BY 1 {occupied};
+    SELECT count(*) FROM (SELECT who, a FROM t WHERE # UNION SELECT who, v FROM orders);
+    SELECT (SELECT {within} FROM t WHERE t.who = o.who AND #) AS k0, count(*) FROM orders o
+        GROUP BY 1 {occupied};
+    SELECT count(*) FROM t WHERE b IN (SELECT v FROM orders o WHERE o.who = t.who) OR #;
+    SELECT count(*) FROM t WHERE b NOT IN (SELECT v FROM orders o WHERE o.who = t.who);
+    SELECT count(*) FROM orders WHERE who IN (SELECT who FROM t WHERE #);
+    SELECT count(*) FROM orders WHERE who NOT IN (SELECT who FROM t
+        GROUP BY 1 HAVING {sum} > 2.0137);
+    SELECT plan AS k0, count(*), sum(a), avg(v) FROM (SELECT who, v, plan FROM orders)
+        FULL JOIN t USING (who) WHERE # OR a IS NULL GROUP BY 1 {occupied};
+    SELECT o.plan AS k0, count(t.n), count(*) FROM orders o LEFT JOIN t ON t.who = o.who AND a > v
+        GROUP BY 1 {occupied};
+    SELECT count(*), sum(u.a - t.a) FROM t JOIN t u ON u.who = t.who AND u.n > t.n"""
+WITHIN = """count(*); count(<any>); count(DISTINCT <any>); count_if(#); sum(<int>); sum(price);
+    sum(<bool>); min(<any>); max(<any>); avg(<int>); median(<int>); bool_and(#); bool_or(<bool>);
+    first(<any> ORDER BY n); last(<any> ORDER BY n); arg_max(<any>, n); arg_min(<any>, n);
+    sum(<int>) FILTER (WHERE #); max(<int>) - min(<int>); var_pop(<int>);
+    any_value(<any> ORDER BY n);
+    first(<any> ORDER BY n) FILTER (WHERE #); max(DISTINCT <int>); coalesce(sum(<int>), 0)"""
+WINDOWS = """row_number(); rank(); dense_rank(); percent_rank(); cume_dist(); ntile(2); lag(<any>);
+    lead(<int>, 1, <int>); lag(<int>, 0); lead(<text>, 2, 'none'); first_value(<any>);
+    last_value(<any>); count(*); count(<any>); sum(<int>); avg(<int>); min(<any>); max(<any>);
+    sum(price) FILTER (WHERE #); count(*) FILTER (WHERE #)"""
+FRAMES = """; ; ROWS 1 PRECEDING; ROWS BETWEEN 1 FOLLOWING AND 2 FOLLOWING; ROWS CURRENT ROW;
+    ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING;
+    RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING"""

@@ -8,11 +8,9 @@ from expressions import Bench
 from support import HUGE, Database, seeded
 
 from dpsql import QueryRefused, Result, Session
-from dpsql.errors import QueryFailed
-from dpsql.plan import types
-from dpsql.postprocess.widths import fits
+from dpsql.errors import Error, QueryFailed
 from dpsql.sandbox import Rows
-from fuzz.comparison import difference, excuse
+from fuzz.comparison import difference, excuse, unwidened
 from fuzz.databases import Pair
 from fuzz.queries import Query
 
@@ -48,7 +46,8 @@ class Judge:
         for database, outcome in zip(self._databases, (smaller, larger), strict=True):
             if isinstance(outcome, QueryFailed):
                 return _failed(query, outcome, database)
-        if (one := _seen(smaller, larger)) != (other := _seen(larger, smaller)):
+        one, other = _seen(smaller, larger, self._fresh), _seen(larger, smaller, self._fresh)
+        if one != other:
             return Verdict("answered", f"neighbours differ: {one} and {other}")
         if isinstance(smaller, QueryRefused):
             return Verdict("refused")
@@ -104,13 +103,13 @@ def _ask(
         return error
 
 
-def _seen(outcome: Result | QueryRefused, other: Result | QueryRefused) -> object:
-    """Return what may not depend on the data. A type may widen for a released key to fit."""
-    if isinstance(outcome, QueryRefused):
+def _seen(outcome: Result | Error, other: Result | Error, fresh: bool) -> object:
+    """Return what may not depend on the data.
+
+    A type may widen for a released key to fit, and what is replayed free may turn on the groups or
+    the cap that an earlier query released.
+    """
+    if isinstance(outcome, Error):
         return str(outcome)
-    names = list(outcome.types)
-    for i, name in enumerate(other.types[: len(names)] if isinstance(other, Result) else ()):
-        narrow = types.named(name)
-        if name != names[i] and narrow and narrow.is_exact:
-            names[i] = names[i] if all(fits(r[i] or 0, narrow) for r in outcome.rows) else name
-    return outcome.columns, names, outcome.epsilon, outcome.delta
+    names = unwidened(outcome, other.types if isinstance(other, Result) else [])
+    return outcome.columns, names, fresh and (outcome.epsilon, outcome.delta)

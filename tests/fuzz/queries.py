@@ -10,7 +10,7 @@ from random import Random
 
 import crowds
 from crowds import one
-from expressions import BOUNDED_LEAVES, FORMS, HOSTILE_LEAVES, expression
+from expressions import BOUNDED, BOUNDED_LEAVES, FORMS, HOSTILE_LEAVES, expression
 
 from fuzz import forms
 from fuzz.databases import CLIPPED
@@ -174,6 +174,20 @@ class _Writer:
                 return Query(f"{sql} ORDER BY {first} {', '.join(order)} {limit}", ordered=True)
         return Query(sql)
 
+    def filled(self, options: str) -> Query:
+        order = self.form("; ; a,; word DESC,; flag NULLS FIRST,")
+        over = f"PARTITION BY who{self.form(';; , flag')} ORDER BY {order} n"
+        while not re.search(rf"\b({'|'.join(BOUNDED)})\b(?!')", key := self.key()):
+            pass  # DuckDB would take a constant key for the same constant elsewhere in the query
+        sql = self.form(options).format(
+            key=key,
+            sum=f"sum({self.form(forms.ARGUMENTS)})",
+            occupied=OCCUPIED,
+            within=self.form(forms.WITHIN),
+            window=f"{self.form(forms.WINDOWS)} OVER ({over} {self.form(forms.FRAMES)})",
+        )
+        return Query(sql)
+
     def query(self) -> Query:
         roll = self.random.random()
         if roll < 0.01:
@@ -181,10 +195,12 @@ class _Writer:
         if roll < 0.04:
             source = self.source()
             return Query(f"SELECT DISTINCT {self.key()} AS k0 FROM {source}{self.where(source)}")
-        if roll < 0.18:
-            key, total = self.key(), f"sum({self.form(forms.ARGUMENTS)})"
-            return Query(self.form(forms.NAMED).format(key=key, sum=total, occupied=OCCUPIED))
-        if roll < 0.9:
+        if roll < 0.3:
+            return self.filled(forms.NAMED if self.by_row or roll < 0.2 else forms.PERSONAL)
+        if roll < 0.36:  # any scalar, above the noise
+            keys, value = ", ".join(BOUNDED), self.scalar("any", self.depth())
+            return Query(f"SELECT {value} AS k0 FROM t GROUP BY {keys} {OCCUPIED}")
+        if roll < 0.87:
             return self.select()
         outer = self.form(forms.OUTER).format(
             self.select(inner=True).sql,

@@ -39,7 +39,7 @@ def run(seed: int, numbers: Iterable[int]) -> tuple[Counter, list[str]]:
                 if verdict.fault:
                     kinds[verdict.kind] += 1
                     if kinds[verdict.kind] <= _MOST_SHRUNK:
-                        query, verdict = _smallest(judge, query, epsilon, verdict.kind)
+                        query, verdict = _smallest(judge, query, epsilon, verdict)
                     reports.append(
                         f"FAULT {verdict.fault[:600]}\n  at ε = {epsilon:g}: {query.sql}\n"
                         f"  python tests/fuzz --seeds {seed} "
@@ -48,9 +48,9 @@ def run(seed: int, numbers: Iterable[int]) -> tuple[Counter, list[str]]:
     return counts, reports
 
 
-def _smallest(judge: Judge, query: Query, epsilon: float, kind: str) -> tuple[Query, Verdict]:
+def _smallest(judge: Judge, query: Query, epsilon: float, found: Verdict) -> tuple[Query, Verdict]:
     def verdict(sql: str) -> Verdict:
         return judge.verdict(replace(query, sql=sql), epsilon)
 
-    sql = shrunk(query.sql, lambda sql: verdict(sql).kind == kind)
-    return replace(query, sql=sql), verdict(sql)
+    sql = shrunk(query.sql, lambda sql: verdict(sql).kind == found.kind)
+    return (query, found) if sql == query.sql else (replace(query, sql=sql), verdict(sql))
