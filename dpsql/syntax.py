@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from sqlglot import ErrorLevel, exp
+from sqlglot import ErrorLevel, TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.generators.duckdb import DuckDBGenerator
 from sqlglot.parsers.duckdb import DuckDBParser
@@ -41,6 +41,12 @@ class Parser(DuckDBParser):
         if found and not with_prefix:
             found.set("expressions", self._parse_wrapped_csv(self._parse_disjunction))
         return found
+
+    def _parse_in(self, this: exp.Expr | None, alias: bool = False) -> exp.In:
+        """Keep the list in x IN […], which treats NULL otherwise than x IN (…) does."""
+        if self._match(TokenType.L_BRACKET, advance=False):
+            return self.expression(exp.In(this=this, field=self._parse_column()))
+        return super()._parse_in(this, alias)
 
 
 class _Generator(DuckDBGenerator):

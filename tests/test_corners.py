@@ -30,6 +30,23 @@ CASES = {
     "a key in a subquery": "SELECT b, (SELECT count(*) FROM t u WHERE u.a = t.b) FROM t GROUP BY b",
     "a lateral count": "SELECT j, c "
     "FROM range(3) l(j), LATERAL (SELECT count(*) c FROM t WHERE b = j)",
+    "NULL in rows": "SELECT count(*) FROM t WHERE (a, flag) NOT IN ((1, true), (NULL, false))",
+    "NULL in a list": "SELECT count_if(a NOT IN [1, NULL]), count(list_contains([NULL], a)) FROM t",
+    "a default name": 'SELECT "sum(a)" + 1 FROM (SELECT sum(a) FROM t)',
+    "a union by default names": "SELECT count(*) FROM t UNION ALL BY NAME SELECT sum(a) FROM t",
+    "a whole row": "SELECT r FROM (SELECT count(*) AS c FROM t) r",
+    "the first of a constant": "SELECT count(v), count(w) FROM (SELECT first('a' ORDER BY n) v, "
+    "last(a ORDER BY 'k' || 1, n) w FROM p GROUP BY b)",
+    "a constant in a window": "SELECT count(v) "
+    "FROM (SELECT first_value('a') OVER (PARTITION BY b ORDER BY a) v FROM p)",
+    "a constant found": "SELECT count((SELECT 'a' FROM p q WHERE q.b = p.b ORDER BY n LIMIT 1)) "
+    "FROM p",
+    "a list above the noise": "SELECT b, b NOT IN [1, NULL], count(*) FROM t GROUP BY b",
+    "joins after a leading FROM": "SELECT count(*) FROM t "
+    "WHERE EXISTS (FROM range(9) r(i) JOIN range(3) s(j) ON i = j AND j = b)",
+    "nested public joins": "SELECT count(*) FROM t JOIN range(9) r(i) JOIN range(3) s(j) "
+    "ON i = j ON i = b",
+    "an unsigned public column": "SELECT count(*) FROM t JOIN (SELECT 2::UTINYINT b) USING (b)",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 
@@ -69,6 +86,13 @@ def test_a_public_key_widens_where_it_would_overflow(session, order):
     [
         ('SELECT "*", t.* FROM t', "no column"),
         ("SELECT count(*), 'x'::BOOLEAN FROM t", "has no value"),
+        ("SELECT count(*) FROM t WHERE word = 'AB' COLLATE nocase", "COLLATE"),
+        ("SELECT count(*) FROM t JOIN (SELECT [1] a, 1 z) USING (a)", "type"),
+        ("SELECT count(*) FROM t WHERE (word, b) IN (SELECT 'a'::BLOB, 1)", "type"),
+        (
+            "SELECT sum(v) FROM (SELECT any_value(a) OVER (PARTITION BY b ORDER BY n) v FROM p)",
+            "first",
+        ),
         ("SELECT 9 FROM t GROUP BY ALL", "individual rows"),
         ("SELECT sum(COLUMNS('^b$')) FROM t", "not allowed on private rows"),
     ],

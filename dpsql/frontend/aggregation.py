@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+import duckdb
 from sqlglot import exp
 
 from dpsql.dialects.duckdb import sql
@@ -117,6 +118,8 @@ class Aggregation:
     def _item(self, item: exp.Expr) -> exp.Expr:
         rewritten = self._whole(item.unalias())
         name = item.args.get("alias") or (item.this if isinstance(item, exp.Column) else None)
+        if not name and self._select.find_ancestor(exp.From, exp.Join, exp.CTE, exp.SetOperation):
+            name = _default_name(item)  # by which the query around this one may know it
         return exp.Alias(this=rewritten, alias=name.copy()) if name else rewritten
 
     def _whole(self, node: exp.Expr) -> exp.Expr:
@@ -244,6 +247,13 @@ def _holding(name: str, key: Key) -> str:
     if usual and key.domain and not all(fits(int(key.domain[end] or 0), usual) for end in (0, -1)):
         return key.expr.type.name
     return name
+
+
+def _default_name(item: exp.Expr) -> exp.Expr | None:
+    """Return the name that DuckDB gives an unnamed column."""
+    with suppress(duckdb.Error):
+        return exp.to_identifier(duckdb.SQLExpression(to_sql(item)).get_name(), quoted=True)
+    return None
 
 
 def _total_bit(key: int) -> str:

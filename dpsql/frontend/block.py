@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from dpsql.errors import QueryRefused
 from dpsql.frontend import joins, within
-from dpsql.frontend.context import Context, Scope
+from dpsql.frontend.context import Context, Scope, unusable
 from dpsql.frontend.joins import Source
 from dpsql.frontend.knowledge import materialised
 from dpsql.frontend.rows import Field, Rows
@@ -203,6 +203,8 @@ class Block:
             names = [field.name.lower() for field in fields if field.name.lower() in known]
         conditions: list[Expr] = []
         for name in names:
+            if not all(any(f.name.lower() == name for f in side) for side in (self.fields, fields)):
+                raise unusable(name)
             at = next(
                 i for i, f in enumerate(self.fields) if f.name.lower() == name and not f.merged
             )

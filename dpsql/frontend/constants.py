@@ -22,9 +22,9 @@ _VOLATILE |= {"error", "setseed", "sleep_ms"}
 _READS_ROWS = (exp.Column, exp.Star, exp.PositionalColumn, exp.Query, exp.Window)
 _READ_COLUMNS = ("columns", "grouping", "grouping_id")
 _OFFSET = re.compile(r":[\d.]+ ?(?:[+-][0:]*[1-9]|(?!UTC|Z\s*$)[A-Za-z])")
-_READ_AS = {"TIMESTAMP WITH TIME ZONE": "TIMESTAMP", "UUID": "VARCHAR", '"NULL"': "INTEGER"}
-_READ_AS |= dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), "TIMESTAMP")
-_READ_AS |= dict.fromkeys(("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"), "HUGEINT")
+READ_AS = {"TIMESTAMP WITH TIME ZONE": "TIMESTAMP", "UUID": "VARCHAR", '"NULL"': "INTEGER"}
+READ_AS |= dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), "TIMESTAMP")
+READ_AS |= dict.fromkeys(("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"), "HUGEINT")
 
 
 def is_constant(node: exp.Expr) -> bool:
@@ -96,7 +96,7 @@ class Constants:
         ((name, text),) = self._sandbox.run(
             f"SELECT typeof(x), x::VARCHAR FROM (SELECT {sql} AS x)"
         ).values
-        found = types.TIME if name == "TIME" else types.named(_READ_AS.get(name, name))
+        found = types.TIME if name == "TIME" else types.named(READ_AS.get(name, name))
         if found is None:
             raise QueryRefused(
                 f"A constant of the type {name} cannot be used on private rows.",

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from dpsql.errors import QueryRefused
 from dpsql.frontend.canonical import canonical
-from dpsql.frontend.constants import Constants
+from dpsql.frontend.constants import READ_AS, Constants
 from dpsql.frontend.rows import Rows
 from dpsql.frontend.statement import Statement
 from dpsql.plan import types
@@ -101,6 +101,13 @@ class Context:
         return [header.names[i] for i in usable], Frozen(columns, values)
 
 
+def unusable(column: str) -> QueryRefused:
+    return QueryRefused(
+        f"{column} is of a type that cannot meet private rows.",
+        hint="Cast it to a number, text, a boolean, a date or a timestamp.",
+    )
+
+
 def _from_the_schema(table: Released) -> Released:
     """A list of public keys, with no aggregate beside it, is known without a measurement."""
     if table.outputs or any(part.thresholded for part in table.parts):
@@ -136,8 +143,7 @@ def _with_ctes(query: exp.Expr, scope: Scope, written: bool) -> tuple[str, set[s
 
 
 def _read_as(name: str) -> types.Type | None:
-    name = "TIMESTAMP" if name.startswith("TIMESTAMP") else "INTEGER" if name == '"NULL"' else name
-    found = types.named(name)
+    found = types.named("VARCHAR" if name.startswith("ENUM(") else READ_AS.get(name, name))
     return found if found and found.kind != "interval" else None
 
 

@@ -54,6 +54,10 @@ def mend(node: exp.Expr) -> None:
         if isinstance(every.this, exp.Query):
             among = exp.In(this=node.this, query=exp.Subquery(this=every.this.unnest()))
             node.replace(exp.Paren(this=exp.Not(this=among)))
+    elif isinstance(node, exp.Select) and node.args.get("from_"):
+        # Where FROM comes first, the joins are hung on its first table.
+        if joins := node.args["from_"].this.args.pop("joins", None):
+            node.set("joins", [*joins, *(node.args.get("joins") or ())])
     elif isinstance(node, exp.Dot) and isinstance(call := node.expression, exp.Anonymous):
         # x.f(y) is f(x, y), unless x names a schema.
         first = node.this

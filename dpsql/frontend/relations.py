@@ -151,6 +151,8 @@ class Splitter:
     def _parenthesised(self, items: Sequence[Item], scope: Scope) -> Rows:
         """Return joins that stand in parentheses, whose tables keep their own names."""
         block = self._block(exp.Select(expressions=[]), scope, items, None)
+        if block.foreign:
+            raise self._unsupported_join(block.foreign[0])
         return replace(block.rows, fields=tuple(block.fields))
 
     def _unsupported_join(self, node: exp.Expr) -> QueryRefused:
@@ -226,6 +228,8 @@ class Splitter:
             ):
                 raise self._unsupported_join(node)
             with self._context.statement.at(node):
+                if join and not rows and node.args.get("joins"):  # as in a JOIN b JOIN c ON … ON …
+                    rows = self._public_joins(node, scope)
                 sources.append((Source(rows or self._public_rows(node, scope), node), join))
         block = Block(self._context, select, scope, self._subqueries, outer)
         block.read(sources)
@@ -239,12 +243,15 @@ class Splitter:
         if declared and (name not in scope or "db" in clauses) and clauses <= _SOURCE_CLAUSES:
             return _aliased(Rows.of(catalog.relation(name), catalog.tables[name]), node)
         if isinstance(node, exp.Subquery) and not node.alias and isinstance(node.this, exp.Table):
-            joins = [(join.this, join, None) for join in node.this.args.get("joins") or ()]
-            return self._parenthesised([(node.this, None, None), *joins], scope)
+            return self._public_joins(node.this, scope)
         (alone := node.copy()).set("joins", None)
         query = exp.Select(expressions=[exp.Star()], from_=exp.From(this=alone))
         names, frozen = self._context.freeze(query, scope)
         return Rows.public(frozen, names).named(node.alias_or_name)
+
+    def _public_joins(self, first: exp.Expr, scope: Scope) -> Rows:
+        joins = [(join.this, join, None) for join in first.args.get("joins") or ()]
+        return self._parenthesised([(first, None, None), *joins], scope)
 
     def _allow(self, node: exp.Expr, clauses: set[str]) -> None:
         for clause, value in node.args.items():

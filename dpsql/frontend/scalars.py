@@ -11,7 +11,7 @@ from dpsql.frontend.constants import Constants, is_constant
 from dpsql.frontend.patterns import glob, like
 from dpsql.frontend.statement import Statement
 from dpsql.plan import types
-from dpsql.plan.expr import FALSE, Constant, Expr, number, string
+from dpsql.plan.expr import FALSE, NULL, Constant, Expr, number, string
 from dpsql.plan.functions import call, cast
 from dpsql.plan.functions.dates import Span
 from dpsql.syntax import function_name, to_sql
@@ -85,7 +85,11 @@ class Scalars:
         if resolved := self._resolve(node):
             return resolved
         if is_constant(node):
-            return self._constants.of(node)
+            value = self._constants.of(node)
+            # Text would lose its collation on the way to the rows.
+            if value.type.kind == "text" and (collated := node.find(exp.Collate)):
+                raise _unsupported(collated)
+            return value
         if type(node) in _COMPARISONS:
             return self._compare(_COMPARISONS[type(node)], node.this, node.expression)
         if type(node) in _FUNCTIONS:
@@ -99,8 +103,7 @@ class Scalars:
             case exp.Anonymous(expressions=[listed, value]) if function_name(
                 node
             ) in _CONTAINS and isinstance(listed.unnest(), exp.Array):
-                known = [n for n in listed.unnest().expressions if not isinstance(n, exp.Null)]
-                return call("in", *self._alike([value, *known])) if known else FALSE
+                return self._contains(listed.unnest(), value)
             case exp.Anonymous():
                 return self._apply(function_name(node), node.expressions)
             case exp.Add() | exp.Sub():
@@ -178,11 +181,9 @@ class Scalars:
 
     def _compare(self, name: str, left: exp.Expr, right: exp.Expr) -> Expr:
         if name == "=" and isinstance(right, exp.Any) and is_constant(right):
-            return self._in(exp.In(this=left.copy(), field=right.this.copy()))
+            return self._any(left, right.this)
         if name == "<>" and function_name(right) == "all" and is_constant(right):
-            return call(
-                "not", self._in(exp.In(this=left.copy(), field=right.expressions[0].copy()))
-            )
+            return call("not", self._any(left, right.expressions[0]))
         return call(name, *casts.as_dates(self._alike([left, right])))
 
     def _between(self, value: exp.Expr, low: exp.Expr, high: exp.Expr) -> Expr:
@@ -193,16 +194,46 @@ class Scalars:
             return call("and", call(">=", x, first), call("<=", x, last))
         return call("and", self._compare(">=", value, low), self._compare("<=", value, high))
 
+    def _any(self, value: exp.Expr, listed: exp.Expr) -> Expr:
+        if not isinstance(listed := listed.unnest(), exp.Array):
+            raise _unsupported(listed)
+        return self._among(value, listed.expressions)
+
+    def _contains(self, listed: exp.Expr, value: exp.Expr) -> Expr:
+        """A list, unlike the values of IN (…) or ANY, is searched without regard to its NULLs."""
+        known = [n for n in listed.expressions if not (is_constant(n) and self._is_null(n))]
+        if known:
+            return self._among(value, known)
+        return call("case", call("is null", self.lower(value)), NULL, FALSE)
+
+    def _is_null(self, node: exp.Expr) -> bool:
+        return isinstance(lowered := self.lower(node), Constant) and lowered.text is None
+
     def _in(self, node: exp.In) -> Expr:
-        listed = node.expressions or [node.args.get("field")]
-        if len(listed) == 1 and listed[0] and isinstance(listed[0].unnest(), exp.Array):
-            listed = listed[0].unnest().expressions
-        elif not node.expressions:
+        if isinstance(field := node.args.get("field"), exp.Array):
+            return self._contains(field, node.this) if field.expressions else FALSE
+        if not node.expressions:
             raise _unsupported(node)
-        if isinstance(node.this, exp.Tuple):
-            pairs = (zip(node.this.expressions, row.expressions, strict=True) for row in listed)
-            return call("or", *(call("and", *(self._compare("=", *p) for p in r)) for r in pairs))
-        return call("in", *self._alike([node.this, *listed])) if listed else FALSE
+        if len(node.expressions) == 1 and isinstance(node.expressions[0].unnest(), exp.Array):
+            return self._contains(node.expressions[0].unnest(), node.this)
+        return self._among(node.this, node.expressions)
+
+    def _among(self, value: exp.Expr, listed: Sequence[exp.Expr]) -> Expr:
+        if not listed:
+            return FALSE
+        if not isinstance(value, exp.Tuple):
+            return call("in", *self._alike([value, *listed]))
+        if odd := [row for row in listed if not isinstance(row, exp.Tuple)]:
+            raise _unsupported(odd[0])
+        pairs = (zip(value.expressions, row.expressions, strict=True) for row in listed)
+        return call("or", *(call("and", *(self._same(*p) for p in row)) for row in pairs))
+
+    def _same(self, left: exp.Expr, right: exp.Expr) -> Expr:
+        """Compare the fields of two rows, where NULL is a value like any other."""
+        if not is_constant(right) or self._is_null(right):
+            return self._compare("is not distinct from", left, right)
+        present = call("not", call("is null", self.lower(left)))
+        return call("and", self._compare("=", left, right), present)  # = narrows the range
 
     def _is(self, node: exp.Is) -> Expr:
         if isinstance(node.expression, exp.Null):

@@ -11,7 +11,7 @@ from dpsql.frontend import joins, within
 from dpsql.frontend.aggregation import Aggregation
 from dpsql.frontend.block import Block
 from dpsql.frontend.calls import written
-from dpsql.frontend.context import Context, Scope
+from dpsql.frontend.context import Context, Scope, unusable
 from dpsql.frontend.correlation import by_outer_rows
 from dpsql.frontend.grouping import grouping_sets
 from dpsql.frontend.joins import Source
@@ -113,6 +113,8 @@ class Subqueries:
                 found = Rows.public(frozen, names)
             rows = found.apart_from(block.rows.relation.columns)
             values = [field.expr for field in rows.fields]
+        if len(values) < len(subjects):
+            raise unusable("A column of this subquery")
         equal = [call("=", a, b) for a, b in zip(subjects, values, strict=False)]
         strict = list(equal) if frozen and len(equal) == 1 else []
         if rows.private and not joins.same_owner(block.rows, rows, all_of(conditions)):
@@ -166,7 +168,7 @@ class Subqueries:
             # Where several rows match, DuckDB would fail. The first in order is taken instead.
             terms = select.args["order"].expressions if select.args.get("order") else []
             value = within.comparable(inner.lower(select.expressions[0]))
-            order = within.orderings(terms, inner.term)
+            order = () if isinstance(value, Constant) else within.orderings(terms, inner.term)
             pick = Reduction("first" if order else "min", value, order)
             return self._look_up(block, Source(inner.rows, node), inner.correlated, [pick])[0]
         if inner.rows.private and not joins.same_owner(

@@ -35,11 +35,11 @@ def comparable(expr: Expr) -> Expr:
 
 
 def orderings(terms: Sequence[exp.Expr], lower: Lower) -> tuple[Ordering, ...]:
+    """Leave out constants, which order nothing, and which an engine refuses in ORDER BY."""
     return tuple(
-        Ordering(
-            comparable(lower(t.this)), bool(t.args.get("desc")), bool(t.args.get("nulls_first"))
-        )
+        Ordering(comparable(value), bool(t.args.get("desc")), bool(t.args.get("nulls_first")))
         for t in terms
+        if not isinstance(value := lower(t.this), Constant)
     )
 
 
@@ -62,6 +62,8 @@ def reduction(node: exp.Expr, scalars: Scalars) -> Reduction:
         order = (Ordering(passes, descending=True), *order)
     name = "first" if name == "last" else name
     name += " distinct" * (found.distinct and name not in ("min", "max"))
+    if name == "first" and isinstance(argument, Constant):
+        name, order = "min", ()
     if name not in AGGREGATES:
         raise QueryRefused(
             f"{name.upper()} cannot be used within one person's rows.",
@@ -125,6 +127,10 @@ def window(
         raise QueryRefused(
             "A window on private rows cannot call with DISTINCT, ORDER BY or IGNORE NULLS.",
             hint="Filter or group in a subquery first.",
+        )
+    if call_.name == "any_value" and clauses.get("order"):
+        raise QueryRefused(
+            "any_value cannot take an ordered window on private rows.", hint="Use first_value."
         )
     name, args = _AS_EXTREME.get(call_.name, call_.name), call_.args
     name = {"first": "first_value", "last": "last_value", "rank_dense": "dense_rank"}.get(

@@ -92,6 +92,10 @@ class Carrier:
         ):
             raise NoInterval
         sources = [(c.this.alias_or_name.lower(), self._source(c.this, ctes)) for c in clauses]
+        named = {c.name.lower() for _, columns in sources for c in columns or ()}
+        rows = {alias for alias, columns in sources if columns} - named
+        if any(not c.table and c.name.lower() in rows for c in select.find_all(exp.Column)):
+            raise NoInterval  # a whole row, read as a struct, would show the extra columns
         items = [each for item in select.expressions for each in _expanded(item, sources, joins)]
         select.set("expressions", items)
         aliases: dict[str, Carried] = {}

@@ -57,6 +57,7 @@ _DAYS = """CREATE TABLE days AS SELECT i::INT AS num, 'day ' || i % 3 AS name, i
     DATE '2020-02-26' + i::INT AS day FROM range(7) r(i)"""
 _DAYS_DECLARED = """days: {public: true, columns: {num: {type: integer, unique: true},
     name: {type: text}, weight: {type: float}, day: {type: date}}}"""
+_MOST = 10**38 - 1  # a larger integer is read as NULL
 _COPIES_BY_ROW = 8  # a join to `days` repeats a row 7 times, and the threshold grows with that
 _GAUSSIAN = AMPLE.replace("{", "{accounting: zcdp, ")
 
@@ -162,6 +163,7 @@ def _reference(sql: str) -> duckdb.DuckDBPyConnection:
     connection.execute(re.sub("(who VARCHAR) COLLATE NOCASE| COLLATE de", r"\1", sql))
     connection.execute(f"{_DROP_OWNERLESS}; CREATE MACRO var(x) AS var_samp(x)")
     connection.execute("UPDATE t SET tz = NULL WHERE isinf(tz)")
+    connection.execute(f"UPDATE t SET i128 = NULL WHERE i128 NOT BETWEEN -{_MOST} AND {_MOST}")
     for name, to in _READ_AS.items():
         connection.execute(f"ALTER TABLE t ALTER {name} TYPE {to}")
     for name in CLIPPED:

@@ -16,6 +16,9 @@ FROM_T = """t; t; t; t; t; t; t AS u; main.t; (FROM t WHERE #) u; (SELECT * FROM
     days RIGHT JOIN t ON weight < x; t SEMI JOIN days ON num = a; t ANTI JOIN days ON num = a;
     t JOIN (VALUES (1, 'p'), (2, 'q'), (2, 'r'), (NULL, 's')) l(b, label) USING (b);
     t NATURAL JOIN (SELECT num AS b, name FROM days WHERE num > 1);
+    t JOIN days JOIN (SELECT v FROM tags) ON v = num ON num <= b;
+    t LEFT JOIN (days JOIN (SELECT v FROM tags) ON v > num) ON num = a;
+    (FROM t JOIN days ON num = b AND #); t JOIN (SELECT num::UTINYINT AS b FROM days) USING (b);
     t JOIN range(4) r(i) ON b % 4 >= i;
     t JOIN (SELECT b, count(*) AS size FROM t GROUP BY b HAVING count(*) > 2) USING (b)"""
 FROM_PEOPLE = """t JOIN (SELECT who, v FROM orders) USING (who);
@@ -31,7 +34,8 @@ FROM_PEOPLE = """t JOIN (SELECT who, v FROM orders) USING (who);
     (SELECT who, sum(a) AS a, count(*) AS b, avg(price) AS price, min(rate) AS rate, median(x) AS x,
         max(y) AS y, min(word) AS word, bool_or(flag) AS flag, min(born) AS born,
         max(seen) AS seen FROM t GROUP BY who)"""
-SUBQUERIES = """<int> IN (SELECT num FROM days); <int> NOT IN (SELECT v FROM tags);
+SUBQUERIES = """EXISTS (FROM days JOIN (SELECT v AS p FROM tags) ON p = num AND p < <int>);
+    <int> IN (SELECT num FROM days); <int> NOT IN (SELECT v FROM tags);
     <num> > (SELECT avg(a) + 0.0137 FROM t); <int> < (SELECT max(num) FROM days);
     EXISTS (FROM days WHERE num = <int>); NOT EXISTS (SELECT 1 FROM days WHERE day > <time>);
     <int> = ANY (SELECT num FROM days WHERE num > 2); <num> < (SELECT count(*) FROM orders);
@@ -114,7 +118,10 @@ SPELLINGS = {
         datetrunc('day', <time>); time_bucket(INTERVAL 6 HOUR, <time>); least(<time>, <time>);
         <time> - INTERVAL '36' HOUR; time_bucket(INTERVAL 1 MONTH, <time>); <time>::TIMESTAMPTZ""",
     "bool": """<int> = ANY ([1, 2, 7]); <int> <> ALL ([1, 2]); list_contains([1, 2, NULL], <int>);
-        (<int>, <int>) IN ((1, 1), (2, 2)); <int> IN [2, 3]; <text> ^@ <word>; <any> ISNULL;
+        (<int>, <int>) IN ((1, 1), (2, 2)); <int> IN [2, 3];
+        <int> NOT IN [1, NULL]; (<int>, <text>) NOT IN ((1, 'ab'), (NULL, <text>)); <int> NOT IN [];
+        NOT list_contains([NULL], <int>); NOT <int> = ANY ([1, NULL]); <text> ^@ <word>;
+    <any> ISNULL;
         <int> NOT BETWEEN <int> AND <int>; <bool> IS FALSE; <int> != <int>; <int> == <int>;
         <num> IS NOT DISTINCT FROM <num>; <time> >= '2020-03-01'; <date> < '2020-06-01 12:00:00';
         <int> = '2'; <num> > '0.5'; <bool> = <bool>; <int>; NOT <int> = <int>; <text> !~ <regexp>;
@@ -173,6 +180,8 @@ NAMED = """SELECT {key} AS k0, {sum} AS a FROM t GROUP BY k0 {occupied} AND a > 
         GROUP BY 1 {occupied};
     SELECT sum(a), avg(b) FROM (SELECT a AS b, b AS a FROM t) WHERE a > 2 AND b < 15;
     SELECT word AS k0, sum(a) AS a, avg(a) AS b FROM t GROUP BY word {occupied} AND avg(b) > 3.0137;
+    SELECT count(*), {sum} FROM t UNION ALL BY NAME SELECT avg(a), count(*) FROM t WHERE #;
+    SELECT "count_star()" + 1, r FROM (SELECT count(*), b FROM t GROUP BY b {occupied}) r;
     SELECT sum(z), count(*) FROM (SELECT * EXCLUDE (b) RENAME (a AS z) FROM t WHERE #);
     SELECT sum(COLUMNS('^(a|b)$')) FROM t WHERE #; SELECT {sum}, 1, 'x', NULL FROM t GROUP BY ();
     SELECT {sum} FROM t WHERE # HAVING count(*) > 7; SELECT 1 FROM t HAVING {sum} > 0.0137;
@@ -257,7 +266,8 @@ PERSONAL = """SELECT count(DISTINCT who), count(DISTINCT who) FILTER (WHERE #), 
     SELECT o.plan AS k0, count(t.n), count(*) FROM orders o LEFT JOIN t ON t.who = o.who AND a > v
         GROUP BY 1 {occupied};
     SELECT count(*), sum(u.a - t.a) FROM t JOIN t u ON u.who = t.who AND u.n > t.n"""
-WITHIN = """count(*); count(<any>); count(DISTINCT <any>); count_if(#); sum(<int>); sum(price);
+WITHIN = """count(*); count(<any>); count(DISTINCT <any>); coalesce(count_if(#), 0); sum(<int>);
+    sum(price);
     sum(<bool>); min(<any>); max(<any>); avg(<int>); median(<int>); bool_and(#); bool_or(<bool>);
     first(<any> ORDER BY n); last(<any> ORDER BY n); arg_max(<any>, n); arg_min(<any>, n);
     sum(<int>) FILTER (WHERE #); max(<int>) - min(<int>); var_pop(<int>);

@@ -175,7 +175,7 @@ class _Writer:
         return Query(sql)
 
     def filled(self, options: str) -> Query:
-        order = self.form("; ; a,; word DESC,; flag NULLS FIRST,")
+        order = self.form("; ; 'k',; a,; word DESC,; flag NULLS FIRST,")
         over = f"PARTITION BY who{self.form(';; , flag')} ORDER BY {order} n"
         while not re.search(rf"\b({'|'.join(BOUNDED)})\b(?!')", key := self.key()):
             pass  # DuckDB would take a constant key for the same constant elsewhere in the query
