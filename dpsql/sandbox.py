@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import identifier
 from dpsql.plan.catalog import Catalog
-from dpsql.plan.types import Type
+from dpsql.plan.types import Type, collate
 from dpsql.recent import Recent
 from dpsql.release import PublicData
 
@@ -141,7 +141,7 @@ class Sandbox:
 
 
 def _declared(of: Type) -> str:
-    return f"{of.name} COLLATE {'.'.join(sorted(of.collation))}" if of.collation else of.name
+    return of.name + collate(of.collation)
 
 
 def _only_select(cursor: duckdb.DuckDBPyConnection, sql: str) -> Any:

@@ -47,6 +47,9 @@ CASES = {
     "nested public joins": "SELECT count(*) FROM t JOIN range(9) r(i) JOIN range(3) s(j) "
     "ON i = j ON i = b",
     "an unsigned public column": "SELECT count(*) FROM t JOIN (SELECT 2::UTINYINT b) USING (b)",
+    "a collated key": "SELECT count(*) FROM p GROUP BY word HAVING word = 'AB'",
+    "a CTE named like a table": "WITH l AS (SELECT 2 AS a) "
+    "SELECT (SELECT count(*) FROM t WHERE b = l.a) FROM l",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 
@@ -54,11 +57,13 @@ CASES = {
 @pytest.fixture(scope="module")
 def database(tmp_path_factory):
     database = bounded_database(tmp_path_factory.mktemp("bounded"))
-    database.write("CREATE TABLE p AS FROM t")
+    database.write("CREATE TABLE p AS FROM t; ALTER TABLE p ALTER word TYPE TEXT COLLATE NOCASE")
+    database.write("CREATE TABLE l AS SELECT 1 AS a")
     tables = yaml.safe_load(database.path.with_suffix(".yaml").read_text(encoding="utf-8"))[
         "tables"
     ]
     tables["p"] = tables["t"] | {"privacy_unit": "b", "max_rows": 60}
+    tables["l"] = {"public": True, "columns": {"a": {"type": "integer"}}}
     database.declare(yaml.safe_dump(tables))
     return database
 

@@ -111,8 +111,9 @@ class Aggregation:
         key_types = tuple(
             _holding(key_type(expr), key) for expr, key in zip(self._key_nodes, keys, strict=True)
         )
+        notes, collations = tuple(self._notes), tuple(e.type.collation for e in self._key_nodes)
         return Released(
-            name, key_types, outputs, tuple(parts), rows.row_count, all_rows, tuple(self._notes)
+            name, key_types, outputs, tuple(parts), rows.row_count, all_rows, notes, collations
         )
 
     def _item(self, item: exp.Expr) -> exp.Expr:

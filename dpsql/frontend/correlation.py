@@ -62,7 +62,8 @@ def _limit_to_outer(
     tables = inner.context.catalog.tables
 
     def is_public(node: exp.Expr) -> bool:
-        named = (tables.get(table.name.lower()) for table in node.find_all(exp.Table))
+        names = (table.name.lower() for table in node.find_all(exp.Table))
+        named = (None if name in inner.scope else tables.get(name) for name in names)
         return all(table and table.privacy_unit is None for table in named)
 
     clauses = {key: around.args[key] for key in ("from_", "joins") if around.args.get(key)}

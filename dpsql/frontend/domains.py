@@ -153,8 +153,7 @@ def _count(atoms: Atoms) -> int:
 
 def _listed(values: Sequence[Constant], of: Type) -> _Values:
     listed = ", ".join(sql(cast(value, of)) for value in values)
-    collate = f" COLLATE {'.'.join(sorted(of.collation))}" if of.collation else ""
-    return _Values(len(values), f"SELECT unnest([{listed}]){collate}")
+    return _Values(len(values), f"SELECT unnest([{listed}]){types.collate(of.collation)}")
 
 
 def _steps(span: Range, step: Fraction, of: Type) -> _Values | None:

@@ -202,7 +202,7 @@ class Scalars:
     def _contains(self, listed: exp.Expr, value: exp.Expr) -> Expr:
         """A list, unlike the values of IN (…) or ANY, is searched without regard to its NULLs."""
         known = [n for n in listed.expressions if not (is_constant(n) and self._is_null(n))]
-        if known:
+        if known or not listed.expressions:
             return self._among(value, known)
         return call("case", call("is null", self.lower(value)), NULL, FALSE)
 
@@ -211,7 +211,7 @@ class Scalars:
 
     def _in(self, node: exp.In) -> Expr:
         if isinstance(field := node.args.get("field"), exp.Array):
-            return self._contains(field, node.this) if field.expressions else FALSE
+            return self._contains(field, node.this)
         if not node.expressions:
             raise _unsupported(node)
         if len(node.expressions) == 1 and isinstance(node.expressions[0].unnest(), exp.Array):

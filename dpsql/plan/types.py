@@ -109,6 +109,11 @@ def text(length: int, like: Sequence[Type] = ()) -> Type:
     return replace(TEXT, limit=length, collation=frozenset[str]().union(*collations))
 
 
+def collate(collation: frozenset[str]) -> str:
+    """Return the clause that gives text a collation, or nothing where it has none."""
+    return f" COLLATE {'.'.join(sorted(collation))}" if collation else ""
+
+
 def common(types: Sequence[Type]) -> Type:
     """Return the type in which values of these types are compared or chosen among."""
     types = [t for t in types if t.kind != "null"] or [NULL]

@@ -161,8 +161,10 @@ def _with_tables(sql: str, released: list[Released], empty: bool = False) -> str
             name = output_column(i)
             typed |= {name: output.type, f"{name}_raw": output.type}
             typed |= {f"{name}_low": "DOUBLE", f"{name}_high": "DOUBLE"}
+        under = {key_column(i): types.collate(each) for i, each in enumerate(table.collations)}
         items = (
-            f"TRY_CAST({'NULL' if empty else name} AS {to}) AS {name}" for name, to in typed.items()
+            f"TRY_CAST({'NULL' if empty else name} AS {to}){under.get(name, '')} AS {name}"
+            for name, to in typed.items()
         )
         source = "" if empty else f" FROM {table.name}_cells"
         definitions.append(f"{table.name} AS (SELECT {', '.join(items)}{source})")

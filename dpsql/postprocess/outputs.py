@@ -97,3 +97,4 @@ class Released:
     most_rows: int | None  # the table's declared row count
     all_rows: bool  # whether no filter leaves any of those rows out
     notes: tuple[str, ...] = ()
+    collations: tuple[frozenset[str], ...] = ()  # of the keys, under which outer SQL compares them

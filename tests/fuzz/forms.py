@@ -182,6 +182,10 @@ NAMED = """SELECT {key} AS k0, {sum} AS a FROM t GROUP BY k0 {occupied} AND a > 
     SELECT word AS k0, sum(a) AS a, avg(a) AS b FROM t GROUP BY word {occupied} AND avg(b) > 3.0137;
     SELECT count(*), {sum} FROM t UNION ALL BY NAME SELECT avg(a), count(*) FROM t WHERE #;
     SELECT "count_star()" + 1, r FROM (SELECT count(*), b FROM t GROUP BY b {occupied}) r;
+    SELECT town AS k0, count(*) FROM orders GROUP BY town {occupied} AND town = 'PARIS';
+    SELECT town AS k0, count(*) FROM orders JOIN (SELECT town FROM tags) USING (town)
+        GROUP BY 1 {occupied};
+    WITH days AS (SELECT 9 AS num) SELECT num, (SELECT {sum} FROM t WHERE a = num) FROM days;
     SELECT sum(z), count(*) FROM (SELECT * EXCLUDE (b) RENAME (a AS z) FROM t WHERE #);
     SELECT sum(COLUMNS('^(a|b)$')) FROM t WHERE #; SELECT {sum}, 1, 'x', NULL FROM t GROUP BY ();
     SELECT {sum} FROM t WHERE # HAVING count(*) > 7; SELECT 1 FROM t HAVING {sum} > 0.0137;
