@@ -32,16 +32,17 @@ def db():
 
 @pytest.fixture
 def load(db, tmp_path):
-    def load(content, options="", columns=COLUMNS, name="t.csv", unit="row"):
+    def load(content, options="", columns=COLUMNS, name="t.csv"):
         (file := tmp_path / name).write_bytes(
             content.encode() if isinstance(content, str) else content
         )
-        table = f"{{privacy_unit: {unit}, csv: {{{options}}}, columns: {columns}}}"
+        table = f"{{privacy_unit: row, csv: {{{options}}}, columns: {columns}}}"
         (schema := tmp_path / "t.yaml").write_text(
             f"version: 1\nbudget: {{epsilon: 1}}\ntables:\n  t: {table}", "utf-8"
         )
         db.execute("DROP TABLE IF EXISTS private.t")
-        CsvFile(file, load_schema(schema).tables["t"]).load(db)
+        CsvFile(file, load_schema(schema).tables["t"]).load(db, tmp_path / "copy")
+        assert not (tmp_path / "copy").exists()
         return db.execute("FROM private.t").fetchall()
 
     return load
@@ -62,7 +63,15 @@ def load(db, tmp_path):
         (f'Survey,,\n\n"by\nus",,\n{CLEAN}\n\n'.replace("5\n", "5\n\n"), ""),
         ('"a\nnote",full_name,age,fee\r\n,007,34,1.5\r\n"x\ny",José,,20\r\n', ""),
         ("007,34,1.5\nJosé,-999,20\n", "header: false, nulls: ['-999']"),
-        (f"{CLEAN},,\nTotal,34,21.5\n", "blank_rows: skip, total_rows: skip"),
+        (f"{CLEAN},,\nTotal,34,21.5\n", "total_rows: skip"),
+        ("full_name,age,fee\r\n007,34,1.5\n  \r\nJosé,,20\r , ,\n,\n", ""),
+        (f'"A" title\n{CLEAN}', ""),  # DuckDB alone would find no rows
+        (
+            "sep=;\r\nfull_name;age;fee;€\r\n007;34;1,5;\r\nJosé;#NV;20;€\r\n;;;\r\n".encode(
+                "cp1252"
+            ),
+            "encoding: cp1252",
+        ),
         (CLEAN.encode("utf-16"), "encoding: utf-16"),
         (CLEAN.encode("latin-1"), "encoding: latin-1"),
     ],
@@ -84,10 +93,9 @@ def test_a_zipped_file_with_an_odd_name_is_read(load):
         ("SECRET,1,1,\n", "line 4 has 4 cells"),
         ('"SECRET,1,1\nx,1,1\n', "line 4 has a quote"),
         ('"SECRET"x,1,1\n', "line 4 has a quote"),
-        ("SECRET,1,1\r\nx,1,1\n", "line 4 has another kind of line ending"),
+        ("x,1,1\r\n  \n,,\nSECRET,2.5,1\n", "line 7, column 2"),
+        pytest.param("x,1,1\n" * 30 + "SECRET,1,1,NA\n", "line 34 has 4 cells", id="surplus NA"),
         ("SECRET\udce9,1,1\n", "line 4, column 1 is not utf-8"),
-        ("  \n", "line 4 has nothing but spaces"),
-        (",,\n", r"line 4 has only empty cells.\n.*blank_rows"),
         ("Grand total,34,21.5\n", r"line 4 looks like a row of totals.\n.*total_rows"),
         (CLEAN, "line 4 repeats the header"),
     ],
@@ -106,7 +114,7 @@ def test_a_bad_row_is_located_and_not_shown(load, rest, said):
         ("SECRET,34,1.5\n", "no header that names"),
         ("full_name,age,fees\n", "no column fee"),
         ("full_name,age,fee,Age\n", "names age twice, in columns 2 and 4"),
-        (f'"A" title\n{CLEAN}', "line 1 has a quote"),  # DuckDB alone would find no rows
+        (CLEAN.encode("utf-16"), "is not utf-8 text"),
     ],
 )
 def test_a_bad_header_is_refused(load, content, said):
@@ -117,8 +125,26 @@ def test_a_bad_header_is_refused(load, content, said):
 
 def test_blank_rows_are_nobodys_unless_kept(load):
     assert load("full_name,age,fee\n") == []
-    assert load(f"{CLEAN},,\n", unit="full_name") == ROWS
+    assert load('x\n1\n\n""\n \n\n', columns="{x: {type: integer}}") == [(1,), (None,)]
     assert load(f"{CLEAN},,\n", "blank_rows: keep") == [*ROWS, (None, None, None)]
+
+
+def test_a_row_that_needs_the_copy_changes_no_other(load):
+    columns = "{a: {type: text}, b: {type: text, values: [é]}}"
+    content = 'a,b\n\ufeffx,e\u0301\n"NA",NA\n"x\r\n  \n\ny", "q"\n 5" ,\n'
+    rows = load(content, columns=columns)
+    assert rows[:3] == [("\ufeffx", "é"), ("NA", None), ("x\r\n  \n\ny", "q")]
+    assert load(content + "z,z\r\n", columns=columns) == [*rows, ("z", "z")]
+
+
+def test_a_cell_too_long_to_split_does_not_end_the_file(load, monkeypatch):
+    monkeypatch.setattr("dpsql.engines.files.csv_layout.MOST_ROW_BYTES", 20)
+    limit = csv.field_size_limit(1)
+    try:
+        with pytest.raises(dpsql.DataError, match="line 4 has a quote"):
+            load(CLEAN + '"' + "x,1,1\n" * 50)
+    finally:
+        csv.field_size_limit(limit)
 
 
 def test_na_is_text_where_the_file_or_the_schema_says_so(load):
@@ -167,7 +193,7 @@ DAY, TEN = date(2024, 2, 1), datetime(2024, 2, 1, 10)
         ("float", {"thousands_separator": "."}, {"1.234": 1234, "1.234,5": 1234.5, "1.5": BAD}),
         ("decimal", {}, {"0.1000000": Decimal("0.1"), "0.0000001": BAD, "1e-7": BAD, "1e12": BAD}),
         ("decimal", {"decimal_places": 7}, {"1e-7": Decimal("1e-7"), "1e12": 10**12}),
-        ("boolean", {}, {"TRUE": True, "no": False, "1": True, "F": False, "2": BAD}),
+        ("boolean", {}, {"TRUE": True, "no": False, "1": True, "F": False, "WAHR": True, "2": BAD}),
         ("date", {}, dict.fromkeys(["2024-02-01", "2024/2/1", "01.02.2024", "20240201"], DAY)),
         ("date", {}, dict.fromkeys(["1 Feb 2024", "February 1, 2024", "2024-02-01 00:00"], DAY)),
         (
@@ -225,7 +251,7 @@ def test_whatever_python_writes_comes_back(load, rows, delimiter, quoting):
     ("options", "said"),
     [
         ("delimiter: ab", "one ASCII character"),
-        ("encoding: cp437", "latin-1"),
+        ("encoding: utf-7", "latin-1"),
         ("date_format: dd/mm/yyyy", "codes of strptime"),
         ("decimal_separator: ',', thousands_separator: ','", "are the same"),
         ("nuls: []", "Did you mean nulls"),

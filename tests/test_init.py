@@ -203,19 +203,44 @@ def test_any_text_stays_text(text):
     assert yaml.safe_load(as_yaml(made))["tables"][text]["columns"][text]["values"] == [text]
 
 
-def test_a_csv_says_that_its_types_are_guessed():
-    Path("d.csv").write_text(
-        "\ufeffAge;Mass;Town;2020\r\n30;NA;Ely;1\r\n41;70,5;Rye;2\r\n", "utf-8"
-    )
-    init(data="d.csv")
-    types = [column.type for column in load_schema("d.yaml").tables["d"].columns.values()]
-    assert types == ["integer", "float", "text", "integer"]
-    assert "types are guessed" in Path("d.yaml").read_text()
+@pytest.mark.parametrize(
+    ("text", "types"),
+    [
+        ("Age;Mass;Town;2020\r\n30;NA;Ely;1\r\n41;70,5;Rye;2\r\n", "integer float text integer"),
+        ("Title\n;zip;€;day\n1;007;NA;01.02.2024\n2;010;3;NA\n", "text integer date"),
+        ("town;n;;;;\nEly;1;;;;\nRye;2;see;the;note;\n;;;;;\n", "text integer"),
+        (
+            f'day,pay,code,a,a\n1/31/2024,"1,200.5",{"9" * 20},,\n2/1/2024,3,1,,\n',
+            "date float text",
+        ),
+    ],
+)
+def test_a_csv_says_that_its_types_are_guessed(text, types):
+    Path("d.csv").write_bytes(text.encode("cp1252"))
+    init("--encoding", "cp1252", data="d.csv")
+    assert [c.type for c in load_schema("d.yaml").tables["d"].columns.values()] == types.split()
+    assert "types are guessed" in Path("d.yaml").read_text("utf-8")
     assert count("d", "d.csv") == 2
 
 
-def test_a_first_row_of_values_is_not_taken_for_names():
-    Path("d.csv").write_text("Ann,59,2024-01-31\nBob,31,2023-05-06\n")
+def test_dates_that_fit_two_formats_are_left_to_the_owner():
+    Path("d.csv").write_text("day,n\n01/02/2024,1\n")
+    assert '"%d/%m/%Y"} or csv: {date_format: "%m/%d/%Y"}' in init(data="d.csv").stderr
+    with pytest.raises(dpsql.DataError, match="date_format"):
+        count("d", "d.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ann,59,2024-01-31\nBob,31,2023-05-06\n",
+        "Ann,n/a,5 Mar 1980,1980\nBob,3,6 May 1990,1990\n",
+        "Ann,north\nBob,south\nCy,north\n",
+        "name\nDoe, Ann\nRoe, Bob\n",
+    ],
+)
+def test_a_first_row_of_values_is_not_taken_for_names(text):
+    Path("d.csv").write_text(text)
     done = run("init", "d.csv")
     assert (done.exit_code, os.listdir()) == (1, ["d.csv"])
     assert "first line of names" in done.stderr
@@ -232,7 +257,7 @@ def test_nothing_is_overwritten(kind, monkeypatch):
     else:
         read = steps.read_structure
         monkeypatch.setattr(
-            steps, "read_structure", lambda data: Path("d.yaml").write_text("mine") and read(data)
+            steps, "read_structure", lambda *a: Path("d.yaml").write_text("mine") and read(*a)
         )
     done = run("init", "d.duckdb")
     assert (done.exit_code, "replaces nothing" in done.stderr) == (1, True)

@@ -23,10 +23,8 @@ from test_docs import blocks
 import dpsql
 from dpsql import progress
 from dpsql.cli import main
-from dpsql.data import Data
 from dpsql.engines.duckdb_live import LiveEngine
 from dpsql.engines.files.store import Files
-from dpsql.engines.opening import survey
 
 SHOP = """
     CREATE TABLE kinds AS SELECT range AS id, 'k' || range AS name FROM range(3);
@@ -146,13 +144,6 @@ def test_parquet_that_changes_during_a_query_gives_no_answer(tmp_path, monkeypat
             with pytest.raises(dpsql.DataError, match="changed while it was read"):
                 session.query(SUM, epsilon=HUGE, fresh=True)
         assert session.query(SUM, epsilon=HUGE, fresh=True).rows == [(9,)]
-
-
-def test_survey_gives_the_types_that_the_loader_reads(tmp_path):
-    (tmp_path / "t.csv").write_text("Title\n;zip;n;x;day\n1;007;NA;1,5;01.02.2024\n2;010;3;2;NA\nz")
-    with survey(Data.of(tmp_path)) as cursor:
-        found = {name: of for name, of, *_ in cursor.sql("DESCRIBE private.main.t").fetchall()}
-    assert found == {"zip": "VARCHAR", "n": "BIGINT", "x": "DOUBLE", "day": "DATE"}
 
 
 def test_the_budget_is_shown_without_loading_the_data(tmp_path):

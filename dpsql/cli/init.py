@@ -33,6 +33,12 @@ from dpsql.cli.process import is_terminal
     type=click.Path(exists=True, dir_okay=False),
     help="Convert SmartNoise SQL metadata.",
 )
+@click.option(
+    "--encoding",
+    metavar="NAME",
+    default="utf-8",
+    help="Of CSV files, such as windows-1252. Default: utf-8.",
+)
 def init(
     data: str,
     output: str | None,
@@ -41,6 +47,7 @@ def init(
     estimate: str | None,
     ledger: str | None,
     from_smartnoise: str | None,
+    encoding: str,
 ) -> None:
     """Draft a schema file from the data's names, types and keys.
 
@@ -57,7 +64,7 @@ def init(
     source = Data.of(data)
     target = steps.destination(source, output)
     ask = is_terminal(sys.stdin) and is_terminal(sys.stderr)
-    draft = steps.drafted(source, person, public, from_smartnoise, ask)
+    draft = steps.drafted(source, person, public, from_smartnoise, encoding, ask)
     if estimate is None:
         steps.write(draft, target)
     else:

@@ -47,7 +47,7 @@ def _read(name: str) -> bytes:
     except FileNotFoundError:
         raise SchemaError(
             f"The schema file {name} does not exist.",
-            hint="Write one there, or name another with --schema (schema= in Python).",
+            hint="Draft one with dpsql init, or name another with --schema (schema= in Python).",
         ) from None
     except OSError as error:
         raise SchemaError(

@@ -1,7 +1,9 @@
 """Read where a table's files are, and how its CSV files are written."""
 
+import codecs
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -12,6 +14,12 @@ from dpsql.schema.scalars import read_boolean, read_count
 
 _EXAMPLE = 'csv: {delimiter: ";", date_format: "%d/%m/%Y"}'
 _MOST_DECIMAL_PLACES = 18
+# None has shift states, by which one row would change how the next is decoded.
+ENCODINGS = (
+    *("utf-8", "utf-16", "latin-1", *(f"windows-{page}" for page in range(1250, 1259))),
+    *("iso-8859-2", "iso-8859-15", "mac-roman", "cp437", "cp850", "cp874"),
+    *("cp932", "cp936", "cp949", "cp950"),
+)
 
 
 def read_file(node: Node) -> str:
@@ -32,6 +40,21 @@ def read_csv_options(node: Node) -> CsvOptions:
             "decimal_separator and thousands_separator are the same.", "Change one of them."
         )
     return options
+
+
+def encoding_named(name: str) -> str | None:
+    """
+    >>> encoding_named("CP1252"), encoding_named("utf8"), encoding_named("rot13")
+    ('windows-1252', 'utf-8', None)
+    """
+    with suppress(LookupError, ValueError):
+        codec = codecs.lookup(name).name.removesuffix("-sig")
+        return next((each for each in ENCODINGS if codecs.lookup(each).name == codec), None)
+    return None
+
+
+def _encoding(node: Node) -> str:
+    return encoding_named(node.text()) or _choice(ENCODINGS, node)
 
 
 def _choice(choices: tuple[str, ...], node: Node) -> str:
@@ -78,7 +101,7 @@ _READERS: Mapping[str, Callable[[Node], Any]] = {
     "date_format": _format,
     "timestamp_format": _format,
     "nulls": lambda node: tuple(item.text() for item in node.items()),
-    "encoding": partial(_choice, ("utf-8", "utf-16", "latin-1")),
+    "encoding": _encoding,
     "skip": partial(read_count, least=0),
     "header": read_boolean,
     "row_names": read_boolean,

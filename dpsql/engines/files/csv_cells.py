@@ -14,10 +14,22 @@ from dpsql.engines.files.csv_layout import Layout
 from dpsql.schema import Column, CsvOptions
 
 MISSING_TEXT = ("", "NULL", "\\N", "#N/A")
-MISSING = (*MISSING_TEXT, "NA", "N/A", "n/a", "null", "NaN", "nan", "None", "<NA>", "NaT", ".")
+MISSING = (
+    *MISSING_TEXT,
+    *("NA", "N/A", "n/a", "null", "NaN", "nan", "None", "<NA>", "NaT", "."),
+    *("#NV", "#N/B", "#N/D"),  # Excel's #N/A in other languages
+)
 
 _SPACES = " \t\u00a0\u202f"
-_TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+# Excel writes TRUE and FALSE in its user's language.
+_TRUE = (
+    *("true", "t", "yes", "y", "1", "1.0"),
+    *("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "sant", "sann", "sand", "prawda"),
+)
+_FALSE = (
+    *("false", "f", "no", "n", "0", "0.0"),
+    *("falsch", "faux", "falso", "onwaar", "falskt", "usann", "falsk", "fałsz"),
+)
 # Day and month may not be told apart by their order, except with dots, where the day leads.
 _DAYS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y", "%d%b%Y"),
@@ -72,10 +84,12 @@ def _text(cell: str, column: Column, layout: Layout) -> Reading:
     text = f"coalesce({cell}, 'NA')"
     trimmed = f"trim({text}, {quote(_SPACES)})"
     if listed:
+        composed = f"nfc_normalize({trimmed})"  # an accent can be a character of its own
         text = (
             f"CASE WHEN {_among(text, listed)} THEN {text} "
-            f"WHEN {layout.padded} OR {_among(trimmed, [*listed, ''])} THEN {trimmed} "
-            f"ELSE {text} END"
+            f"WHEN {_among(trimmed, [*listed, ''])} THEN {trimmed} "
+            f"WHEN {_among(composed, listed)} THEN {composed} "
+            f"ELSE {trimmed if layout.padded else text} END"
         )
     elif layout.padded:
         text = trimmed
@@ -127,7 +141,7 @@ def _number(cell: str, text: str, kind: str, layout: Layout) -> _Rule:
         )
         short = f"({at} = 0 OR length({cell}) - {at} <= {places}) AND {_lacks(cell, '_eE')}"
         usual = f"if({short}, TRY_CAST({dotted} AS {name}), NULL)"
-        hint += f" Raise decimal_places if it does not fit {name}."
+        hint += f" If it does not fit {name}, raise decimal_places or declare it as float."
     fraction = rf"length(rtrim(regexp_extract({plain}, '\.(\d*)', 1), '0'))"
     exponent = f"coalesce(TRY_CAST(regexp_extract({plain}, '[eE](.*)', 1) AS INTEGER), 0)"
     exact = f"TRY_CAST(TRY_CAST({plain} AS DECIMAL(38,{places})) AS {name})"

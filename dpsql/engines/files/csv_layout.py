@@ -5,6 +5,7 @@ These come from the header and the schema alone, so no row decides how another i
 
 import csv
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,15 +13,22 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from dpsql.dialects.duckdb import quote
-from dpsql.engines.files.finding import matching, paths_sql
+from dpsql.engines.files.finding import matching
 from dpsql.errors import DataError, SchemaError, suggest
 from dpsql.schema import CsvOptions, Table
 
 MOST_TITLE_ROWS = 50
 MOST_ROW_BYTES = 2_000_000  # DuckDB's own limit
 
+ENCODING_HINT = (
+    "Save the file as UTF-8, or set encoding under csv, or give init --encoding. Excel writes "
+    "windows-1252 in Western Europe and America, and utf-16 for Unicode text."
+)
+UNDECODED = re.compile("[\udc80-\udcff]")
+
 _DELIMITERS = ",;\t|"
+# Files that are called latin-1 usually hold Windows's additions to it, such as the euro sign.
+_CODECS = {"utf-8": "utf-8-sig", "latin-1": "windows-1252"}
 
 
 class Row(NamedTuple):
@@ -43,45 +51,33 @@ class Layout:
     ending: str  # of lines, which DuckDB would take from a line break inside quotes
     padded: bool = False  # whether the header has a space after each delimiter
 
-    def reader(self, lenient: bool = False) -> str:
-        """Return a FROM item with the cells as text, named c0, c1... Only a bare NA is NULL."""
-        columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(len(self.names)))
-        return (
-            f"read_csv({paths_sql([self.file])}, columns = {{{columns}}}, auto_detect = false, "
-            f"header = false, skip = {self.skip}, delim = {quote(self.delimiter)}, quote = '\"', "
-            f"escape = '\"', encoding = {quote(self.options.encoding)}, nullstr = 'NA', "
-            f"allow_quoted_nulls = false, hive_partitioning = false, ignore_errors = {lenient}, "
-            f"new_line = '{self.ending.encode('unicode_escape').decode()}', "
-            f"compression = '{'gzip' if _is_zipped(self.file) else 'none'}')"
-        )
-
     def rows(self) -> Iterator[Row]:
-        """Yield the rows that `reader` should give."""
+        """Yield the rows below the header, less blank lines that do not have a row's cells."""
         for row in islice(read_rows(self.file, self.options, self.delimiter), self.skip, None):
-            if row.text != row.ending or len(self.names) == 1:
-                yield row._replace(cells=row.cells or [""])
+            if len(row.cells) == len(self.names) or "".join(row.cells).strip():
+                yield row
 
 
 def declared_layout(file: Path, table: Table) -> tuple[Layout, list[int]]:
     """Return the layout under the first row that names every column, and those columns' places."""
     options, declared = table.csv, [column.name for column in table.columns.values()]
     if not options.header:
-        delimiter = options.delimiter or _delimiters(file)[0]
-        # Any other ending is an error, so the first row does not change how the rest are read.
+        delimiter = _delimiters(file, options)[0]
         ending = next(read_rows(file, options, delimiter), Row(1, [], "")).ending or "\n"
         names = _named(options, declared)
         layout = Layout(file, options, delimiter, options.skip or 0, names, ending)
         return layout, [i + options.row_names for i in range(len(declared))]
     nearest: tuple[int, Layout, list[list[int]]] | None = None
-    for layout in _candidates(file, options):
+    for layout in candidates(file, options):
         places = [matching(name, layout.names) for name in declared]
         if all(places):
             return layout, _distinct(layout, table, places)
         if not nearest or sum(map(bool, places)) > nearest[0]:
             nearest = sum(map(bool, places)), layout, places
     if not nearest:
-        raise _empty(file)
+        raise empty(file)
     count, layout, places = nearest
+    check_decoded(layout)
     absent = list(table.columns.values())[places.index([])]
     if not count:  # so this may be a row of values, and is not shown
         raise SchemaError(
@@ -97,30 +93,16 @@ def declared_layout(file: Path, table: Table) -> tuple[Layout, list[int]]:
     )
 
 
-def guessed_layout(file: Path) -> Layout:
-    """Return the layout under the first row that is as wide as the table, for want of a schema."""
-    found = list(_candidates(file, CsvOptions()))
-    if not found:
-        raise _empty(file)
-
-    def fit(delimiter: str) -> tuple[int, int]:
-        widths = [len(each.names) for each in found if each.delimiter == delimiter]
-        usual = max(reversed(widths), key=widths.count, default=1)
-        return (widths.count(usual) if usual > 1 else 0), usual
-
-    # A decimal comma splits rows as evenly as their semicolons do, but not the header.
-    delimiter = max(_delimiters(file), key=fit)
-    rows = [each for each in found if each.delimiter == delimiter]
-    wide = (each for each in rows if len(each.names) == fit(delimiter)[1])
-    filled = (each for each in wide if 2 * sum(map(bool, each.names)) > len(each.names))
-    header = next(filled, rows[0])
-    return rows[0] if all(rows[0].names[1:] or [""]) and header.skip == 2 else header
+def check_decoded(header: Layout) -> None:
+    names = "".join(header.names)
+    if UNDECODED.search(names) or "\0" in names:
+        raise DataError(f"{header.file} is not {header.options.encoding} text.", hint=ENCODING_HINT)
 
 
-def _candidates(file: Path, options: CsvOptions) -> Iterator[Layout]:
+def candidates(file: Path, options: CsvOptions) -> Iterator[Layout]:
     """Yield each way to take one of the first rows for the header, from the top."""
     first, ending = options.skip or 0, "\n"
-    readers = {d: read_rows(file, options, d) for d in options.delimiter or _delimiters(file)}
+    readers = {d: read_rows(file, options, d) for d in _delimiters(file, options)}
     for skip in range(MOST_TITLE_ROWS + 1 if options.skip is None else first + 1):
         rows = {d: row for d, reader in readers.items() if (row := next(reader, None))}
         if not rows:
@@ -150,7 +132,7 @@ def _distinct(layout: Layout, table: Table, places: list[list[int]]) -> list[int
 
 def read_rows(file: Path, options: CsvOptions, delimiter: str) -> Iterator[Row]:
     """Yield every row, blank ones too. What is not in the encoding comes as lone surrogates."""
-    encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
+    encoding = _CODECS.get(options.encoding, options.encoding)
     csv.field_size_limit(max(csv.field_size_limit(), 8 * MOST_ROW_BYTES))
     taken: list[str] = []
 
@@ -161,7 +143,7 @@ def read_rows(file: Path, options: CsvOptions, delimiter: str) -> Iterator[Row]:
 
     first = 1
     try:
-        with (gzip.open if _is_zipped(file) else open)(
+        with (gzip.open if is_zipped(file) else open)(
             file, "rt", encoding=encoding, errors="surrogateescape", newline=""
         ) as text:
             for cells in csv.reader(lines(text), delimiter=delimiter, skipinitialspace=True):
@@ -169,7 +151,7 @@ def read_rows(file: Path, options: CsvOptions, delimiter: str) -> Iterator[Row]:
                 first += len(taken)
                 taken.clear()
     except csv.Error:  # a cell past the limit, which is left for the caller to refuse
-        yield Row(first, [], "".join(taken))
+        yield Row(first, taken, "".join(taken))
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or in another format"
         raise DataError(
@@ -178,13 +160,19 @@ def read_rows(file: Path, options: CsvOptions, delimiter: str) -> Iterator[Row]:
         ) from None
 
 
-def _delimiters(file: Path) -> str:
+def _delimiters(file: Path, options: CsvOptions) -> str:
+    """Return those that the file could have. Excel lets a first line such as sep=; name it."""
+    if options.delimiter:
+        return options.delimiter
+    first = next(read_rows(file, options, ","), Row(1, [], ""))
+    if named := re.fullmatch(rf'"?sep=([{_DELIMITERS}])"?', first.text.rstrip("\r\n")):
+        return named[1]
     return "\t,;|" if ".tsv" in file.name.lower() else _DELIMITERS
 
 
-def _is_zipped(file: Path) -> bool:
+def is_zipped(file: Path) -> bool:
     return file.name.lower().endswith(".gz")
 
 
-def _empty(file: Path) -> DataError:
+def empty(file: Path) -> DataError:
     return DataError(f"{file} is empty.", hint="A table with no rows still needs its header.")

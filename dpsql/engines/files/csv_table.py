@@ -1,22 +1,21 @@
 """Load a table's CSV files, or say where one cannot be read without showing what it holds."""
 
 import re
-from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 
 from dpsql.dialects.duckdb import identifier, quote
 from dpsql.engines.duckdb_tables import table_sql
 from dpsql.engines.files.csv_cells import reading
-from dpsql.engines.files.csv_layout import Layout, declared_layout
+from dpsql.engines.files.csv_layout import declared_layout
 from dpsql.engines.files.csv_malformed import malformed
+from dpsql.engines.files.csv_reader import attempt, cells_of
 from dpsql.errors import DataError
 from dpsql.schema import Table
 
-_COMPARED_ROWS = 20
 _TOTAL = r"(?i)\s*((grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale)\s*:?\s*"
 
 
@@ -35,8 +34,11 @@ class CsvFile:
             for place, column in zip(self._places, table.columns.values(), strict=True)
         ]
 
-    def load(self, cursor: duckdb.DuckDBPyConnection) -> None:
-        """Add the file's rows to its table, which the first file creates."""
+    def load(self, cursor: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+        """Add the file's rows to its table, which the first file creates.
+
+        `scratch` is an unused path that the cursor may read.
+        """
         names = [identifier(column.name) for column in self._table.columns.values()]
         columns = ", ".join(f"{n} {r.type}" for n, r in zip(names, self._readings, strict=True))
         cursor.execute(f"CREATE TABLE IF NOT EXISTS {table_sql(self._table)} ({columns})")
@@ -49,10 +51,10 @@ class CsvFile:
         skipped, refused = self._odd_rows()
         doubtful = " OR ".join(fault.condition for fault in refused) or "false"
         kept = f"CASE WHEN {skipped} THEN false WHEN {doubtful} THEN error('') ELSE true END"
-        rows = f"SELECT {values} FROM {self._layout.reader()} WHERE {kept}"
-        _check_start(cursor, self._layout)
-        if _attempt(cursor, f"INSERT INTO {table_sql(self._table)} {rows}") is None:
-            raise self._first_fault(cursor)
+        with cells_of(cursor, self._layout, scratch) as cells:
+            rows = f"SELECT {values} FROM {cells} WHERE {kept}"
+            if attempt(cursor, f"INSERT INTO {table_sql(self._table)} {rows}") is None:
+                raise self._first_fault(cursor, cells)
 
     def _odd_rows(self) -> tuple[str, list[_Fault]]:
         """Return which rows to skip, and which to refuse."""
@@ -60,13 +62,13 @@ class CsvFile:
         skipped, refused = ["false"], []
         columns = dict(zip(self._places, table.columns.values(), strict=True))
         cells = [f"coalesce(c{i}, 'NA')" for i in range(len(layout.names))]
-        blank = " AND ".join(f"{cell} = ''" for cell in cells)
-        # Where a column names the person, a blank row is nobody's, and would never be counted.
-        if options.blank_rows == "skip" or table.privacy_unit not in (None, "row"):
+        if options.blank_rows != "keep":
+            # Trimming every first cell would slow the load.
+            blank = " AND ".join([f"{cells[0]} < '!'", *(f"trim({cell}) = ''" for cell in cells)])
+            # pandas writes a lone missing value as "", since an empty line is no row.
+            if len(cells) == 1 and not options.blank_rows:
+                blank += " AND c0 <> ''"
             skipped.append(f"({blank})")
-        elif not options.blank_rows:
-            hint = "Delete it, or set blank_rows under csv: skip, or keep for a row of NULLs."
-            refused.append(_Fault(f"({blank})", " has only empty cells", hint))
         total = f"regexp_full_match({cells[0]}, {quote(_TOTAL)})"
         for value in (columns[0].values or ()) if 0 in columns else ():
             if re.fullmatch(_TOTAL, str(value)):
@@ -81,7 +83,7 @@ class CsvFile:
             refused.append(_Fault(f"({again})", " repeats the header", "Delete it."))
         return " OR ".join(skipped), refused
 
-    def _first_fault(self, cursor: duckdb.DuckDBPyConnection) -> DataError:
+    def _first_fault(self, cursor: duckdb.DuckDBPyConnection, cells: str) -> DataError:
         skipped, faults = self._odd_rows()
         columns = zip(self._places, self._table.columns.values(), self._readings, strict=True)
         for place, column, r in columns:
@@ -91,35 +93,10 @@ class CsvFile:
         cases = " ".join(f"WHEN {fault.condition} THEN {i}" for i, fault in enumerate(faults))
         marked = (
             f"SELECT row_number() OVER () - 1, CASE WHEN {skipped} THEN NULL {cases} END AS fault "
-            f"FROM {self._layout.reader()}"
+            f"FROM {cells}"
         )
-        for position, i in _attempt(cursor, f"FROM ({marked}) WHERE fault >= 0 LIMIT 1") or ():
+        for position, i in attempt(cursor, f"FROM ({marked}) WHERE fault >= 0 LIMIT 1") or ():
             for row in islice(self._layout.rows(), position, None):
                 message = f"In {self._layout.file}, line {row.line}{faults[i].problem}."
                 return DataError(message, hint=faults[i].hint)
         return malformed(self._layout)
-
-
-def _check_start(cursor: duckdb.DuckDBPyConnection, layout: Layout) -> None:
-    """Refuse a file unless DuckDB starts at its first row.
-
-    After a stray quote in the rows that it skips, DuckDB finds no rows at all, and says nothing.
-    """
-
-    def bare(cells: Iterable[str | None]) -> list[str]:
-        return [re.sub(r'[\s"]', "", "NA" if cell is None else cell) for cell in cells]
-
-    found = _attempt(cursor, f"FROM {layout.reader()} LIMIT {_COMPARED_ROWS}")
-    expected = [bare(row.cells) for row in islice(layout.rows(), _COMPARED_ROWS)]
-    if found is None or [*map(bare, found)] != expected:
-        raise malformed(layout)
-
-
-def _attempt(cursor: duckdb.DuckDBPyConnection, query: str) -> list[tuple[Any, ...]] | None:
-    """Return None if the query fails on the file, since DuckDB's error would quote the row."""
-    try:
-        return cursor.execute(query).fetchall()
-    except (duckdb.InterruptException, duckdb.OutOfMemoryException):
-        raise
-    except duckdb.Error:
-        return None

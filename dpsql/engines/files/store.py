@@ -1,6 +1,8 @@
 """A file or a folder as a `Store`: CSV is loaded into memory, and Parquet left in place."""
 
 import glob
+import secrets
+import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -35,7 +37,9 @@ class Files:
         self._stamps = _stamps(files)
         self.version: str | None = _version(schema, self._stamps)
         self.steady_views = frozenset(key for key, found in files.items() if is_parquet(found[0]))
-        self.connection = reading(root, [f for each in files.values() for f in each], memory_limit)
+        every = [file for found in files.values() for file in found]
+        scratch = _scratch(root)
+        self.connection = reading(root, [*every, scratch], memory_limit)
         try:
             with self.connection.cursor() as cursor:
                 for key, table in schema.tables.items():
@@ -45,7 +49,7 @@ class Files:
                     else:
                         for file in files[key]:
                             with _progress(cursor, file):
-                                CsvFile(file, table).load(cursor)
+                                CsvFile(file, table).load(cursor, scratch)
             self._confirm(self._stamps)
         except BaseException as error:
             self.close()
@@ -88,6 +92,15 @@ def reading(root: Path, files: Iterable[Path], memory_limit: str | None) -> Conn
         )
     except duckdb.Error as error:
         raise DataError(f"{root} cannot be opened: {complaint(error)}") from None
+
+
+def _scratch(root: Path) -> Path:
+    """Return a path for the plain copy that some CSV files are read from. Nothing is made."""
+    name = f"dpsql-{secrets.token_hex(16)}"
+    try:
+        return Path(tempfile.gettempdir(), name)
+    except FileNotFoundError:  # a read-only machine, on which most files still load
+        return root.parent / name
 
 
 def _progress(cursor: duckdb.DuckDBPyConnection, file: Path) -> AbstractContextManager[None]:

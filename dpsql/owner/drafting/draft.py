@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TypeVar
 
-from dpsql.schema import Budget, ColumnType, Link, Value
+from dpsql.schema import Budget, ColumnType, CsvOptions, Link, Value
 
 DEFAULT_BUDGET = Budget(Fraction(5), Fraction(1, 10**7), Fraction(1, 2), Fraction(1, 10**9))
 MAX_VALUES = 200  # a longer list is no longer read by the owner
@@ -34,6 +34,7 @@ class Table:
     name: str
     columns: list[Column]
     view: bool = False
+    csv: CsvOptions = field(default_factory=CsvOptions)
     key: Column | None = None  # the column that seems to identify its rows
     unit: str | Link | None = None
     public: bool = False

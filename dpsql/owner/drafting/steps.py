@@ -24,6 +24,7 @@ from dpsql.owner.drafting.writing import as_schema, as_yaml
 from dpsql.privacy.cost import Cost
 from dpsql.question import checked_cost
 from dpsql.schema import load_schema
+from dpsql.schema.files import ENCODINGS, encoding_named
 
 _DELTA_SHARE = Fraction(1, 10)  # of the budget's, for an estimate
 
@@ -37,9 +38,18 @@ def destination(data: Data, given: str | None) -> Output:
 
 
 def drafted(
-    data: Data, person: Sequence[str], public: Sequence[str], smartnoise: str | None, ask: bool
+    data: Data,
+    person: Sequence[str],
+    public: Sequence[str],
+    smartnoise: str | None,
+    encoding: str,
+    ask: bool,
 ) -> Draft:
-    draft = read_structure(data)
+    if not (known := encoding_named(encoding)):
+        raise UsageError(
+            f"There is no encoding {encoding}.", hint=f"Give one of {', '.join(ENCODINGS)}."
+        )
+    draft = read_structure(data, known)
     if smartnoise:
         convert(draft, smartnoise)
     for names in public:

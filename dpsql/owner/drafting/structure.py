@@ -1,6 +1,7 @@
-"""Read names, types and constraints from DuckDB's catalog. No query here reads a row."""
+"""Read names, types and constraints from DuckDB's catalog, or guess those of a CSV file."""
 
-import re
+from collections import Counter
+from pathlib import Path
 from typing import cast
 
 import duckdb
@@ -10,14 +11,14 @@ from dpsql.dialects.connection import complaint
 from dpsql.dialects.duckdb import identifier
 from dpsql.engines.duckdb_store import DATABASE
 from dpsql.engines.duckdb_tables import read_as
+from dpsql.engines.files.csv_guess import guess
+from dpsql.engines.files.survey import csv_tables
 from dpsql.engines.opening import survey
 from dpsql.errors import DataError
 from dpsql.owner.drafting.draft import MAX_VALUES, Column, Draft, Key, Table, find
 from dpsql.owner.drafting.names import link_by_name
 from dpsql.schema import ColumnType
 
-_NUMBER = r"[-+]?[\d.,]+(e[-+]?\d+)?"
-_SPELLINGS = {"boolean": "true|false|yes|no|[tfyn01]", "date": r"\d.*\d", "timestamp": r"\d.*\dZ?"}
 _TABLES = """
     SELECT table_schema, table_name, table_type = 'VIEW' FROM information_schema.tables
     WHERE table_catalog = ? ORDER BY ALL"""
@@ -28,8 +29,8 @@ _CONSTRAINTS = """
     WHERE database_name = ? AND schema_name = 'main' AND len(constraint_column_names) = 1"""
 
 
-def read_structure(data: Data) -> Draft:
-    draft, guessed = Draft([]), False
+def read_structure(data: Data, encoding: str) -> Draft:
+    draft = Draft([])
     with survey(data) as cursor:
         for schema, name, view in cursor.execute(_TABLES, [DATABASE]).fetchall():
             if schema != "main":
@@ -40,14 +41,14 @@ def read_structure(data: Data) -> Draft:
             except duckdb.Error as error:
                 draft.notes.append(f"{name} is left out: {complaint(error)}")
                 continue
-            is_text = data.kind == "files" and not view  # Parquet is surveyed through views
-            if not table.columns:
-                draft.notes.append(f"{name} is left out: none of its types is supported.")
-            elif is_text and _named_by_values(table):
-                draft.notes.append(f"{name} is left out: its file needs a first line of names.")
-            else:
+            if table.columns:
                 draft.tables.append(table)
-                guessed |= is_text
+            else:
+                draft.notes.append(f"{name} is left out: none of its types is supported.")
+        stored = len(draft.tables)
+        if data.kind == "files" and data.path:
+            for name, file in csv_tables(data.path).items():
+                _add_csv(draft, cursor, name, file, encoding)
         for constraint in cursor.execute(_CONSTRAINTS, [DATABASE]).fetchall():
             _constrain(draft, *constraint)
     if not draft.tables:
@@ -57,10 +58,10 @@ def read_structure(data: Data) -> Draft:
         )
     link_by_name(draft)
     _list_enums(draft)
-    if guessed:
+    if draft.tables[stored:]:
         draft.notes.append(
             "Names come from the CSV's header, and types are guessed from its first rows. Confirm "
-            "each type: a guess can reveal that some row holds a fraction or a word."
+            "both: a guess can reveal that some row holds a fraction or a word."
         )
     return draft
 
@@ -82,16 +83,26 @@ def _table(cursor: duckdb.DuckDBPyConnection, name: str, view: bool) -> Table:
     return table
 
 
-def _named_by_values(table: Table) -> bool:
-    """Return whether a file has no header, so that its names would publish someone's row."""
-    typed = [column for column in table.columns if column.type != "text"]
-    names = [column.name for column in typed if column.name not in ("NA", "NULL")]
-    years = all(re.fullmatch(r"(19|20)\d\d", name) for name in names)
-    positions = all(column.name == str(i) for i, column in enumerate(table.columns))
-    return not (years or positions) and all(
-        re.fullmatch(_SPELLINGS.get(column.type, _NUMBER) + "|NA|NULL", column.name, re.IGNORECASE)
-        for column in typed
-    )
+def _add_csv(
+    draft: Draft, cursor: duckdb.DuckDBPyConnection, name: str, file: Path, encoding: str
+) -> None:
+    if not (found := guess(cursor, file, encoding)):
+        draft.notes.append(f"{name} is left out: its file needs a first line of names.")
+        return
+    table = Table(name, [], csv=found.options)
+    times = Counter(column.casefold() for column, _ in found.columns)
+    for column, kind in found.columns:
+        if times[column.casefold()] == 1:
+            table.columns.append(Column(column, kind))
+        else:
+            table.omitted.append(f"{column} is left out: the header has that name twice.")
+    for option, settings in found.undecided.items():
+        choices = " or ".join(f'csv: {{{option}: "{setting}"}}' for setting in settings)
+        draft.notes.append(f"{name} can be read in several ways. Give the table {choices}.")
+    if table.columns:
+        draft.tables.append(table)
+    else:
+        draft.notes.append(f"{name} is left out: no column has a name of its own.")
 
 
 def _constrain(

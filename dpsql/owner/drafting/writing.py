@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from dpsql.errors import SchemaError
 from dpsql.owner.drafting.draft import Column, Draft, Table
-from dpsql.schema import Link, Schema, Value, load_schema
+from dpsql.schema import CsvOptions, Link, Schema, Value, load_schema
 
 _HEADING = (
     "Everything in this file is public. Take bounds and values from what you know of the "
@@ -34,6 +34,8 @@ def as_yaml(draft: Draft) -> str:
         f"  epsilon: {_amount(budget.epsilon)}  # for all analysts and all time",
         f"  query_epsilon: {_amount(budget.query_epsilon)}  # what a query costs by default",
         f"  delta: {_amount(budget.delta)}  # keep it well below 1 / the number of people",
+        *[f"  query_delta: {_amount(budget.query_delta)}"]
+        * (budget.query_delta != budget.delta / 100),
         *[f"  accounting: {budget.accounting}"] * (budget.accounting != "basic"),
         "tables:",
     ]
@@ -68,6 +70,9 @@ def _table(draft: Draft, table: Table) -> Iterator[str]:
             "" if table.max_rows else "; if unset, each query chooses"
         )
         yield f"    {cap}  # {table.cap_note or usual}"
+    unset = vars(CsvOptions())
+    if options := [f"{k}: {scalar(v)}" for k, v in vars(table.csv).items() if v != unset[k]]:
+        yield f"    csv: {{{', '.join(options)}}}"
     yield "    columns:"
     unbounded = draft.to_bound(table)
     for column in table.columns:
@@ -76,9 +81,8 @@ def _table(draft: Draft, table: Table) -> Iterator[str]:
             note = note or f"refers to {to}{', going by its name' * column.by_name}"
         elif column in unbounded:
             note = note or _TO_ADD.get(column.type, "add lower and upper, for SUM and AVG")
-        yield f"      {scalar(column.name)}: {_column(column)}" + f"  # {_escaped(note)}" * bool(
-            note
-        )
+        comment = f"  # {_escaped(note)}" if note else ""
+        yield f"      {scalar(column.name)}: {_column(column)}{comment}"
     for note in table.omitted:
         yield from _comment(note, "      ")
 
