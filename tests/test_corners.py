@@ -50,6 +50,7 @@ CASES = {
     "a collated key": "SELECT count(*) FROM p GROUP BY word HAVING word = 'AB'",
     "a CTE named like a table": "WITH l AS (SELECT 2 AS a) "
     "SELECT (SELECT count(*) FROM t WHERE b = l.a) FROM l",
+    "a median between booleans": "SELECT median(n > 0), count(*) FROM t WHERE n < 2",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 

@@ -118,6 +118,7 @@ def _ordered(found: Written, argument: Expr, scalars: Scalars, register: Registe
     elif of.kind == "boolean":
         argument, result = cast(argument, types.INTEGERS["INTEGER"]), "DOUBLE"
         wrapper = "(value >= 0.5)"
+        function = "quantile_disc" if function == "quantile_cont" else function  # no midpoint
 
     def one(fraction: Fraction) -> exp.Expr:
         descending = fraction < 0 or bool(found.order and found.order[0].args.get("desc"))

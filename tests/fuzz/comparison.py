@@ -144,13 +144,19 @@ def excuse(
 
 
 def _gives_up(node: exp.Expr, bench: Bench, reference: duckdb.DuckDBPyConnection) -> bool:
-    """Return whether an operation is NULL where DuckDB's is not, on extreme values alone."""
+    """Return whether an operation is NULL where DuckDB's is not, on extreme values alone, or keeps
+    digits that DuckDB has no room for."""
     if not node.find(exp.Column) or not (lowered := bench.lower(text := to_sql(node))):
         return False
     nearest = node.dfs(prune=lambda part: part is not node and isinstance(part, exp.Condition))
     parts = [part for part in nearest if isinstance(part, exp.Condition)]
     values = ", ".join(f"TRY(({to_sql(part)})::TEXT)" for part in parts)
     try:
+        if lowered.type.kind == "decimal" and lowered.type.is_wide:
+            to = types.named(str(reference.sql(f"SELECT {text} FROM t").types[0]))
+            widest = to and to.name.startswith(("DECIMAL(38,", "DOUBLE"))
+            if widest and to.scale < lowered.type.scale:
+                return True
         theirs = reference.execute(f"SELECT n, {values} FROM t WHERE TRY({text}) IS NOT NULL")
     except duckdb.Error:
         return False
