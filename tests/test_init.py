@@ -208,6 +208,7 @@ def test_any_text_stays_text(text):
     [
         ("Age;Mass;Town;2020\r\n30;NA;Ely;1\r\n41;70,5;Rye;2\r\n", "integer float text integer"),
         ("Title\n;zip;€;day\n1;007;NA;01.02.2024\n2;010;3;NA\n", "text integer date"),
+        ("pay;n\n1.234,5;45.000\n2;3\n", "float integer"),
         ("town;n;;;;\nEly;1;;;;\nRye;2;see;the;note;\n;;;;;\n", "text integer"),
         (
             f'day,pay,code,a,a\n1/31/2024,"1,200.5",{"9" * 20},,\n2/1/2024,3,1,,\n',
@@ -221,6 +222,14 @@ def test_a_csv_says_that_its_types_are_guessed(text, types):
     assert [c.type for c in load_schema("d.yaml").tables["d"].columns.values()] == types.split()
     assert "types are guessed" in Path("d.yaml").read_text("utf-8")
     assert count("d", "d.csv") == 2
+
+
+def test_a_folder_of_partitions_is_one_table():
+    rows = "SELECT range AS n, 'Ann' || n AS who FROM range(2)"
+    make(f"COPY ({rows}) TO 'd' (FORMAT parquet, PARTITION_BY who)")
+    init(data="d")
+    assert "Ann" not in Path("d.yaml").read_text()
+    assert count("d", "d") == 2
 
 
 def test_dates_that_fit_two_formats_are_left_to_the_owner():

@@ -54,12 +54,14 @@ def guess(cursor: duckdb.DuckDBPyConnection, file: Path, encoding: str) -> Guess
             continue
         numeric = {i: found for i, found in cells.items() if re.search(r"\d", min(found))}
         tried = {s: _types(cursor, _with(layout, {option: s}), numeric) for s in settings}
-        fits = [s for s in settings if tried[s].keys() > types.keys() & numeric.keys()]
-        if fits:
-            types |= tried[fits[0]]
-        if fits[1:]:
+        gaining = [s for s in settings if tried[s].keys() > types.keys() & numeric.keys()]
+        if not gaining:
+            continue
+        fits = [s for s in gaining if all(len(tried[s]) >= len(tried[t]) for t in gaining)]
+        types |= tried[fits[0]]
+        if fits[1:] or "%y" in fits[0]:  # which would put a birth in 50 in 2050
             undecided[option] = fits
-        elif fits:
+        else:
             layout = _with(layout, {option: fits[0]})
     names = [name.strip() for name in layout.names]
     with_names = _types(cursor, layout, {i: [names[i], min(cells[i])] for i in types})

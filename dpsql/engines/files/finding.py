@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -50,11 +51,18 @@ def entries(root: Path) -> list[Path]:
     """Return the files, and the folders of parts, that could each be a table."""
     if _is_table(root.name):
         return [root]
-    return [
+    found = [
         Path(each.path)
         for each in sorted(os.scandir(root), key=lambda each: each.name)
         if not each.name.startswith((".", "~$")) and (_is_table(each.name) or each.is_dir())
     ]
+    # The name of a partition is a value, and must not become that of a table.
+    shown = [each for each in found if not each.name.startswith("_")]
+    return [root] if shown and all(map(_is_part, shown)) else found
+
+
+def _is_part(entry: Path) -> bool:
+    return "=" in entry.name if entry.is_dir() else bool(re.match(r"part-\d{5}", entry.name))
 
 
 def table_name(entry: Path) -> str:
@@ -99,8 +107,8 @@ def _files(root: Path, found: list[Path], table: Table) -> list[Path]:
                 hint=f"Choose one, as with file: {chosen[0].name}",
                 place=table.place,
             )
-    elif alone:
-        chosen = [root] if root.name == table.file or root.match(table.file) else []
+    elif alone and (root.name == table.file or root.match(table.file)):
+        chosen = [root]
     elif (root / table.file).exists():
         chosen = [root / table.file]
     else:

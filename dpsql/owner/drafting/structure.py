@@ -31,6 +31,7 @@ _CONSTRAINTS = """
 
 def read_structure(data: Data, encoding: str) -> Draft:
     draft = Draft([])
+    guessed = csv_tables(data.path) if data.kind == "files" and data.path else {}
     with survey(data) as cursor:
         for schema, name, view in cursor.execute(_TABLES, [DATABASE]).fetchall():
             if schema != "main":
@@ -45,10 +46,8 @@ def read_structure(data: Data, encoding: str) -> Draft:
                 draft.tables.append(table)
             else:
                 draft.notes.append(f"{name} is left out: none of its types is supported.")
-        stored = len(draft.tables)
-        if data.kind == "files" and data.path:
-            for name, file in csv_tables(data.path).items():
-                _add_csv(draft, cursor, name, file, encoding)
+        for name, file in guessed.items():
+            _add_csv(draft, cursor, name, file, encoding)
         for constraint in cursor.execute(_CONSTRAINTS, [DATABASE]).fetchall():
             _constrain(draft, *constraint)
     if not draft.tables:
@@ -56,9 +55,10 @@ def read_structure(data: Data, encoding: str) -> Draft:
             " ".join(["The data has no table that dpsql can read.", *draft.notes]),
             hint="Give a DuckDB file, or CSV, TSV or Parquet files with names for their columns.",
         )
+    draft.tables.sort(key=lambda table: table.name)
     link_by_name(draft)
     _list_enums(draft)
-    if draft.tables[stored:]:
+    if guessed:
         draft.notes.append(
             "Names come from the CSV's header, and types are guessed from its first rows. Confirm "
             "both: a guess can reveal that some row holds a fraction or a word."
