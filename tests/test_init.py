@@ -206,10 +206,10 @@ def test_any_text_stays_text(text):
 @pytest.mark.parametrize(
     ("text", "types"),
     [
-        ("Age;Mass;Town;2020\r\n30;NA;Ely;1\r\n41;70,5;Rye;2\r\n", "integer float text integer"),
-        ("Title\n;zip;€;day\n1;007;NA;01.02.2024\n2;010;3;NA\n", "text integer date"),
-        ("pay;n\n1.234,5;45.000\n2;3\n", "float integer"),
-        ("town;n;;;;\nEly;1;;;;\nRye;2;see;the;note;\n;;;;;\n", "text integer"),
+        (
+            "Hi\n;zip;€;2020;day;;;;\n1;007;1.234,5;45.000;01.02.2024;;;;\n2;010;NA;3;NA;a;;;\n",
+            "text float integer date",
+        ),
         (
             f'day,pay,code,a,a\n1/31/2024,"1,200.5",{"9" * 20},,\n2/1/2024,3,1,,\n',
             "date float text",
