@@ -12,7 +12,7 @@ from random import Random
 import crowds
 import pytest
 from hypothesis import Phase, given, settings
-from support import before_noise, measurements, recorded, shortcut
+from support import HUGE, before_noise, build, measurements, recorded, shortcut
 from worlds import cases, database_of
 
 import dpsql
@@ -21,6 +21,8 @@ from benchmarks.events import QUERIES, build_events
 from dpsql.engines import duckdb_heavy
 from dpsql.engines.duckdb_census import Census
 from dpsql.plan.catalog import Catalog
+from dpsql.plan.reductions import Reduction
+from dpsql.plan.relations import Group
 
 AS_VIEWS = ";".join(
     f"ALTER TABLE {table} RENAME TO stored_{table}; CREATE VIEW {table} AS FROM stored_{table}"
@@ -109,3 +111,40 @@ def test_search_catches_a_census_that_overlooks_a_tables_heavy_people(monkeypatc
     monkeypatch.setattr(Catalog, "_scan", overlooking)
     with pytest.raises(AssertionError, match="SELECT"):
         search(crowds.CAPPED, 25)
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory):
+    create = """
+        CREATE TABLE owned AS SELECT i AS id, i // 4 AS who, 1 AS x, 9 AS y FROM range(8) t(i);
+        CREATE TABLE items AS SELECT unnest([0, 1, -1]) AS parent;
+        CREATE TABLE a AS SELECT 1 AS "b.c"; CREATE TABLE "a.b" AS SELECT 1000 AS c"""
+    plain, small = "{type: integer}", "{type: integer, lower: 0, upper: 5}"
+    tables = f"""
+owned: {{privacy_unit: who, max_rows: 2,
+  columns: {{id: {plain}, who: {plain}, x: {small}, y: {plain}}}}}
+items: {{privacy_unit: {{via: parent, references: owned.id}}, max_rows: 2,
+  columns: {{parent: {plain}}}}}
+a: {{privacy_unit: row, columns: {{b.c: {small}}}}}
+a.b: {{privacy_unit: row, columns: {{c: {small}}}}}"""
+    with build(tmp_path_factory.mktemp("odd"), create, tables).connect() as session:
+        yield session
+
+
+def test_a_table_may_have_the_name_of_a_part_of_the_sql(odd):
+    assert odd.query("SELECT count(*) FROM owned", epsilon=HUGE).rows == [(4,)]
+
+
+def test_a_column_is_clipped_though_a_namesake_keeps_its_bounds(odd):
+    for sql, total in (('SELECT sum("b.c") FROM a', 1), ('SELECT sum(c) FROM "a.b"', 5)):
+        assert odd.query(sql, epsilon=HUGE).rows == [(total,)]
+    (measurement,) = measurements(odd, "SELECT sum(x) FROM owned")
+    _, who, x, y = measurement.source.columns
+    grouped = Group(measurement.source, (who,), ((x, Reduction("max", y)),))
+    (sums,) = odd._curator._engine.run(replace(measurement, source=grouped)).sums
+    assert sums.total.tolist() == [2 * 5]
+
+
+def test_rows_that_share_a_broken_link_stay_under_a_joins_ceiling(odd):
+    (measurement,) = measurements(odd, "SELECT count(*) FROM items a JOIN items b USING (parent)")
+    assert "QUALIFY" in shortcut(odd, measurement)

@@ -6,6 +6,7 @@ alone gives their rows of it. The sums are therefore exactly those of the genera
 """
 
 import threading
+from collections import Counter
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
@@ -24,12 +25,8 @@ from dpsql.engines.relations import Writer
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column, columns
 from dpsql.plan.measurement import GRAIN, Measurement
-from dpsql.plan.relations import (
-    Ceiling,
-    Project,
-    Relation,
-    Scan,
-)
+from dpsql.plan.relations import Ceiling, Group, Project, Relation, Scan
+from dpsql.schema import Link
 
 
 class Census:
@@ -39,14 +36,14 @@ class Census:
         self._lock = threading.Lock()
         self._stored: set[str] | None = None
         self._sizes: dict[str, int] = {}
-        self._ends: dict[Column, tuple[Any, ...]] = {}
+        self._ends: dict[tuple[str, Column], tuple[Any, ...]] = {}
 
     def shortcut(
         self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement
     ) -> tuple[str, int] | None:
         """Return faster SQL for the sums and what to multiply them by, and tune the cursor."""
         owned = self._catalog.with_person(measurement.source)
-        scans = {node.table: node for node in owned.walk() if isinstance(node, Scan)}
+        scans = {scan.table: scan for scan in _scans(owned)}
         ownership = measurement.source.ownership
         with self._lock:
             if not self._tables(cursor).issuperset(scans):
@@ -75,7 +72,7 @@ class Census:
         known = replace(known, all_owned=looked and not any(count(t).ownerless for t in private))
         source = measurement.source if known.all_owned else owned
         ceilings = (step.ownership.basis for step in source.walk() if isinstance(step, Ceiling))
-        light = not any(count(table).their_rows for each in ceilings for table in each)
+        light = all(self._is_light(cursor, table) for each in ceilings for table in each)
         counts = map(count, sorted(ownership.basis) if measurement.weighted else [])
         if not (heavy := tuple(each for each in counts if each.their_rows)):
             tune(cursor, rows, states(measurement))
@@ -87,43 +84,35 @@ class Census:
             weights = "stored"  # the rows are the whole table's, which were counted already
         return corrected_sql(measurement, source, self._writer, known, (owned, theirs), weights), 1
 
+    def _is_light(self, cursor: duckdb.DuckDBPyConnection, table: str) -> bool:
+        """Return whether no id is over `max_rows`. Any number of rows can share a broken link."""
+        count, linked = self._count(cursor, table), self._catalog.tables[table].privacy_unit
+        return not (count.their_rows or (count.ownerless and isinstance(linked, Link)))
+
     def _bounds(self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement) -> Bounds:
         """Return the declared bounds of the stored columns that are read and that keep them."""
-        steps = list(measurement.source.walk())
-        # A column that some step defines is not a stored one, whatever its name.
-        defined: set[Column] = set()
-        for step in steps:
-            if isinstance(step, Project):
-                defined.update(column for column, expr in step.outputs if column != expr)
-            elif not isinstance(step, Scan):
-                defined |= set(step.columns).difference(*(each.columns for each in step.inputs))
-        read, found = set(columns(*measurement.expressions)) - defined, {}
-        for scan in (step for step in steps if isinstance(step, Scan)):
+        read = _as_stored(measurement.source).intersection(columns(*measurement.expressions))
+        found = {}
+        for scan in _scans(measurement.source):
             declared = self._catalog.tables[scan.table].columns.values()
             for column, said in zip(scan.columns, declared, strict=True):
-                low, high = said.lower, said.upper
-                if (
-                    column in read
-                    and isinstance(low, int | Decimal)
-                    and isinstance(high, int | Decimal)
-                ):
-                    ends = self._extremes(cursor, scan.table, column)
+                given = [end for end in (said.lower, said.upper) if isinstance(end, int | Decimal)]
+                if column in read and len(given) == 2:
                     # A float's bound is met by the nearest float, and NaN meets neither.
-                    given = [
-                        float(end) if column.type.kind == "float" else end for end in (low, high)
-                    ]
-                    if None not in ends and given[0] <= ends[0] <= ends[1] <= given[1]:
-                        found[column] = Fraction(given[0]), Fraction(given[1])
+                    low, high = map(float, given) if column.type.kind == "float" else given
+                    least, most = self._extremes(cursor, scan.table, column)
+                    if least is not None and low <= least <= most <= high:
+                        found[column] = Fraction(low), Fraction(high)
         return found
 
     def _extremes(
         self, cursor: duckdb.DuckDBPyConnection, table: str, column: Column
     ) -> tuple[Any, ...]:
-        if column not in self._ends:
+        if (table, column) not in self._ends:
             ends = f"min({sql(column)}), max({sql(column)})"
             query = f"SELECT {ends} FROM {self._writer.tables[table]}"
-            self._ends[column] = cursor.execute(query).fetchall()[0]
-        return self._ends[column]
+            self._ends[table, column] = cursor.execute(query).fetchall()[0]
+        return self._ends[table, column]
 
     def _tables(self, cursor: duckdb.DuckDBPyConnection) -> set[str]:
         if self._stored is None:
@@ -147,3 +136,24 @@ class Census:
             found = self._heavy.count(cursor, table, rows)
             cursor.execute("RESET perfect_ht_threshold")
         return found
+
+
+def _scans(source: Relation) -> list[Scan]:
+    return [step for step in dict.fromkeys(source.walk()) if isinstance(step, Scan)]
+
+
+def _as_stored(source: Relation) -> set[Column]:
+    """Return the columns whose name stands for one table's stored values at every step.
+
+    A name proves nothing by itself: a step may reuse it, and two tables can both give a.b.c.
+    """
+    tables = Counter(column for scan in _scans(source) for column in scan.columns)
+    stored = {column for column, count in tables.items() if count == 1}
+    for step in source.walk():
+        if isinstance(step, Project):
+            stored -= {column for column, expr in step.outputs if column != expr}
+        elif isinstance(step, Group):
+            stored -= {column for column, _ in step.reductions}
+        elif not isinstance(step, Scan):
+            stored -= set(step.columns).difference(*(each.columns for each in step.inputs))
+    return stored

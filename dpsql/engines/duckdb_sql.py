@@ -128,8 +128,9 @@ def corrected_sql(
         "owned" if weights == "stored" else f"owned JOIN ({_weights(measurement)}) USING (person)"
     )
     less = select([*shape.groups, *map(theirs.lost, shape.sums)], over) + grouping(shape.groups)
-    query = _added_up(shape, f"{plain}\nUNION ALL\n{less}", "sum({})")
-    return f"WITH owned AS {'NOT ' * (weights != 'one pass')}MATERIALIZED ({owned})\n{query}"
+    # Around the whole query, this name would hide a table of the same name from `plain`.
+    less = f"WITH owned AS {'NOT ' * (weights != 'one pass')}MATERIALIZED ({owned})\n{less}"
+    return _added_up(shape, f"{plain}\nUNION ALL\n({less})", "sum({})")
 
 
 def is_cheap(source: Relation) -> bool:
