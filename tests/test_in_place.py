@@ -1,5 +1,7 @@
 """A large table on the caller's connection is measured where it is, but only if that is exact."""
 
+from contextlib import suppress
+
 import duckdb
 import pytest
 from support import before_noise, measurements
@@ -10,6 +12,7 @@ from benchmarks.data import Dataset
 from benchmarks.events import QUERIES, build_events
 from dpsql.engines.duckdb_defaults import Defaults
 from dpsql.engines.duckdb_live import LiveEngine
+from dpsql.errors import QueryCancelled
 
 TABLE = """t: {privacy_unit: who, max_rows: 2, columns: {who: {type: text}, word: {type: text},
     x: {type: integer}, seen: {type: timestamp}}}"""
@@ -78,3 +81,29 @@ def test_a_view_that_hides_a_table_is_read_once(tmp_path):
         with borrow(connection, tmp_path, TABLE) as session:
             assert one(session, "SELECT count(*) FROM t WHERE x > 0") == 3
     assert len(calls) == 4
+
+
+@pytest.mark.parametrize("left", ["SELECT 1", "BEGIN; SELECT error('')"])
+def test_a_busy_connection_is_refused_before_the_charge(left, tmp_path):
+    with duckdb.connect() as connection:
+        connection.execute(ROWS.format(""))
+        with borrow(connection, tmp_path, TABLE) as session:
+            with suppress(duckdb.InvalidInputException):
+                connection.execute(left).fetchone()
+            with pytest.raises(dpsql.DataError, match=r"fetchone\(\) does not"):
+                one(session, "SELECT count(*) FROM t")
+            assert session.budget().spent == 0
+            connection.execute("ROLLBACK" if "BEGIN" in left else left).fetchall()
+            assert one(session, "SELECT count(*) FROM t") == 3
+
+
+def test_cancelling_leaves_the_callers_transaction_open(tmp_path):
+    with duckdb.connect() as connection:
+        connection.create_function(
+            "stop", lambda x: session.cancel() or x, ["INTEGER"], "INTEGER", side_effects=True
+        )
+        connection.execute(f"""BEGIN; {ROWS.format("")};
+            CREATE TEMP VIEW t AS SELECT * REPLACE (stop(x) AS x) FROM memory.main.t""")
+        with borrow(connection, tmp_path, TABLE) as session, pytest.raises(QueryCancelled):
+            one(session, "SELECT count(*) FROM t WHERE x > 0")
+        assert connection.execute("SELECT count(*) FROM memory.main.t").fetchall() == [(4,)]

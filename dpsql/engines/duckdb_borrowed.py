@@ -8,13 +8,13 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import NamedTuple
 
 import duckdb
 
-from dpsql.cancellation import interruptible
+from dpsql.cancellation import check_cancelled, interruptible
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import identifier, quote
 from dpsql.engines.duckdb_defaults import Defaults, stored_rows
@@ -57,6 +57,7 @@ class Borrowed:
         self.sizes: dict[str, int] = {}  # when last copied; only speed depends on them
         try:
             with self._turn, self.connection.cursor() as cursor:
+                self._transaction()
                 for key in self._tables:
                     self._mirror(cursor, key)
         except BaseException:
@@ -82,11 +83,12 @@ class Borrowed:
     ) -> Iterator[str]:
         """Yield a FROM item, good for one scan, with these columns of a table's current rows."""
         table, shape = self._tables[key], self._shapes[key]
-        with self._turn:
+        with self._reading():
             self._confirm_shape(key)
             found = self._theirs.sql(select(map(identifier, names), identifier(table.name)))
             cursor.register("_dp_theirs", found.__arrow_c_stream__())
             try:
+                check_cancelled()  # a view can take long over its first row
                 typed = (
                     f"TRY_CAST(#{i + 1} AS {shape[name][0]}){shape[name][1]} AS {identifier(name)}"
                     for i, name in enumerate(names)
@@ -99,11 +101,12 @@ class Borrowed:
     def in_place(self, key: str, names: Sequence[str], zoned: bool) -> Iterator[InPlace | None]:
         """Yield the way to query a table's columns where they are, if that pays and is exact."""
         name, shape = self._tables[key].name, self._shapes[key]
-        with self._turn, interruptible(self._theirs.interrupt):
+        with self._reading() as can_stop:
             stored = stored_rows(self._theirs, name)
             texts = [f"{identifier(n)}::VARCHAR" for n in names if shape[n][0] == "VARCHAR"]
             if (
-                (self.sizes.get(key, 0) if stored is None else stored) < MANY_ROWS
+                not can_stop
+                or (self.sizes.get(key, 0) if stored is None else stored) < MANY_ROWS
                 or not self._defaults.hold_on(self._theirs, zoned)
                 or has_collation(self._theirs, identifier(name), texts)
                 or any(shape[n][1] for n in names)
@@ -113,6 +116,28 @@ class Borrowed:
             self._confirm_shape(key)
             typed = (f"{identifier(n)}::{shape[n][0]} AS {identifier(n)}" for n in names)
             yield InPlace(self._theirs, f"({select(typed, identifier(name))})", stored is not None)
+
+    @contextmanager
+    def _reading(self) -> Iterator[bool]:
+        """Take a turn, and yield whether cancelling stops the statements that run in it.
+
+        It must not while the caller has a transaction open, since that would abort it.
+        """
+        with self._turn:
+            can_stop = self._transaction() != self._transaction()
+            with interruptible(self._theirs.interrupt) if can_stop else nullcontext():
+                yield can_stop
+
+    def _transaction(self) -> object:
+        """Run a statement, which a busy connection refuses, and return its transaction's id."""
+        try:
+            return self._theirs.sql("SELECT system.main.current_transaction_id()").fetchall()
+        except duckdb.Error as error:
+            raise DataError(
+                f"The DuckDB connection cannot be used: {complaint(error)}",
+                hint="Keep it open, roll back a transaction that failed, and finish its last "
+                "result before a private query. fetchall() does that, and fetchone() does not.",
+            ) from None
 
     @cached_property
     def _defaults(self) -> Defaults:
@@ -163,6 +188,7 @@ class Borrowed:
         named = [key for key in self._digests if _might_name(sql, key)]
         try:
             with self._turn:
+                self._transaction()  # so that a busy connection fails before the charge
                 return any(
                     self._shape(table) != self._shapes[key] for key, table in self._tables.items()
                 ) or any(self._digest(self._tables[key]) != self._digests[key] for key in named)
@@ -182,11 +208,6 @@ def _might_name(sql: str | None, table: str) -> bool:
 
 
 def _unread(table: Table, error: duckdb.Error) -> Error:
-    if isinstance(error, duckdb.ConnectionException | duckdb.ResourceInUseException):
-        return DataError(
-            f"The DuckDB connection cannot be used: {complaint(error)}",
-            hint="Keep it open, and fetch all of its last result before a private query.",
-        )
     if isinstance(error, duckdb.CatalogException | duckdb.BinderException):
         return SchemaError(
             f"The connection cannot read {table.name}: {complaint(error)}",
