@@ -4,7 +4,7 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from support import build
+from support import Database, build
 
 import dpsql
 from dpsql.cli import main
@@ -130,6 +130,36 @@ def test_what_is_missing_does_not_hide_the_rest(tmp_path):
     unread = {(table, column) for table, column, check in found if check == "stored"}
     assert unread == {("members", "plan"), ("orders", "buyer"), ("gone", None)}
     assert {("members", "age", "nulls"), ("orders", "id", "duplicate_keys")} < set(found)
+
+
+def test_a_fault_in_a_file_does_not_hide_the_rest(tmp_path):
+    (folder := tmp_path / "files").mkdir()
+    rows = "1,x,2020-01-01,30\n2,3,never,4\n"
+    for name, text in {"a": f"id,n,day,v\n{rows}", "bare": rows, "torn": "id\n1,2\n"}.items():
+        (folder / f"{name}.csv").write_text(text)
+    four = "id: {type: integer}, n: {type: integer}, day: {type: date}, v: {type: float, upper: 9}"
+    (database := Database(folder)).declare(f"""
+a: {{privacy_unit: id, columns: {{{four}, absent: {{type: text}}}}}}
+bare: {{privacy_unit: n, csv: {{header: false}}, columns: {{{four}}}}}
+torn: {{privacy_unit: id, columns: {{id: {{type: integer}}}}}}
+gone: {{privacy_unit: id, columns: {{id: {{type: integer}}}}}}""")
+    found = problems(database)
+    each = [("n", "stored"), ("day", "stored"), ("v", "clipped")]
+    assert set(found) == {
+        *((table, *problem) for table in ("a", "bare") for problem in each),
+        ("a", "absent", "stored"),
+        ("torn", None, "stored"),
+        ("gone", None, "stored"),
+    }
+    assert "line 3" in found["a", "day", "stored"]["message"]
+
+
+def test_an_audit_of_unreadable_data_claims_no_charge_and_check_says_why(tmp_path):
+    view = "CREATE TABLE u AS SELECT 'odd' AS s; CREATE VIEW t AS SELECT s::INT AS x FROM u"
+    database = build(tmp_path, view, "t: {privacy_unit: row, columns: {x: {type: integer}}}")
+    done = CliRunner().invoke(main, ["audit", str(database.path), "SELECT count(x) FROM t"])
+    assert (done.exit_code, "Nothing was charged" in done.stderr) == (1, True)
+    assert "'odd'" in problems(database)["t", None, "stored"]["message"]
 
 
 @pytest.mark.parametrize("command", ["check", "audit"])

@@ -9,9 +9,10 @@ from dpsql.data import Data
 from dpsql.dialects.connection import complaint
 from dpsql.display.text import counted
 from dpsql.engines.duckdb_tables import Stored, describe, table_sql
-from dpsql.errors import SchemaError
+from dpsql.errors import DataError, SchemaError
 from dpsql.owner.check_columns import ColumnCheck, round_up
-from dpsql.owner.findings import Finding, trade_off
+from dpsql.owner.check_files import loadable
+from dpsql.owner.findings import Finding, misread, trade_off
 from dpsql.owner.stored import Columns, Cursor, anchor, opened, with_person
 from dpsql.plan.catalog import Catalog
 from dpsql.schema import Link, Schema, Table
@@ -19,9 +20,21 @@ from dpsql.schema import Link, Schema, Table
 
 def check(data: Data, schema: Schema) -> list[Finding]:
     """Return every check's outcome. One that fails stops only those that depend on it."""
-    findings: list[Finding] = []
-    with opened(data, schema) as store, store.connection.cursor() as cursor:
-        columns = {key: _read(cursor, table, findings) for key, table in schema.tables.items()}
+    try:
+        return _check(data, schema, schema, [])
+    except (SchemaError, DataError):
+        if data.kind != "files":
+            raise
+    return _check(data, schema, *loadable(data, schema))
+
+
+def _check(data: Data, schema: Schema, loaded: Schema, findings: list[Finding]) -> list[Finding]:
+    """`loaded` is the schema, less what the `findings` so far say cannot be loaded."""
+    with opened(data, loaded) as store, store.connection.cursor() as cursor:
+        columns: dict[str, dict[str, Stored]] = {key: {} for key in schema.tables}
+        for key, table in loaded.tables.items():
+            same = {n: c for n, c in table.columns.items() if c == schema.tables[key].columns[n]}
+            columns[key] = _read(cursor, replace(table, columns=same), findings)
         if not findings:
             findings += _id_types(schema, columns)
         for key, table in schema.tables.items():
@@ -40,19 +53,15 @@ def _read(cursor: Cursor, table: Table, findings: list[Finding]) -> dict[str, St
         return dict(zip(table.columns, describe(cursor, table, verify=False), strict=True))
     except SchemaError as error:
         if error.place == table.place:
-            findings.append(_misread(table.name, None, error))
+            findings.append(misread(table.name, None, error))
             return {}
     found = {}
     for key, column in table.columns.items():
         try:
             (found[key],) = describe(cursor, replace(table, columns={key: column}), verify=False)
         except SchemaError as error:
-            findings.append(_misread(table.name, column.name, error))
+            findings.append(misread(table.name, column.name, error))
     return found
-
-
-def _misread(table: str, column: str | None, error: SchemaError) -> Finding:
-    return Finding(table, column, "stored", "error", message=error.message, edit=error.hint)
 
 
 def _id_types(schema: Schema, columns: Columns) -> Iterator[Finding]:
@@ -60,7 +69,7 @@ def _id_types(schema: Schema, columns: Columns) -> Iterator[Finding]:
         Catalog(schema, {key: [c.type for c in each.values()] for key, each in columns.items()})
     except SchemaError as error:
         table = next(table for table in schema.tables.values() if table.place == error.place)
-        yield _misread(table.name, None, error)
+        yield misread(table.name, None, error)
 
 
 def _rows(cursor: Cursor, table: Table, columns: Columns, key: str) -> Iterator[Finding]:
@@ -69,9 +78,8 @@ def _rows(cursor: Cursor, table: Table, columns: Columns, key: str) -> Iterator[
     found = iter(cursor.execute(f"SELECT {', '.join(items)} FROM {table_sql(table)}").fetchall()[0])
     rows = next(found)
     if table.row_count in (None, rows):
-        yield Finding(
-            table.name, None, "row_count" if table.row_count else "rows", "ok", None, rows
-        )
+        name = "rows" if table.row_count is None else "row_count"
+        yield Finding(table.name, None, name, "ok", None, rows)
     else:
         message = f"row_count is {table.row_count:,}, but it has {counted(rows, 'row')}."
         edit = f"Write row_count: {rows} if that is public, and otherwise remove it."

@@ -8,6 +8,7 @@ from typing import Literal
 from dpsql.display.export import to_json
 from dpsql.display.figures import figure
 from dpsql.display.text import GridColumn, counted, grid, printable
+from dpsql.errors import Error
 from dpsql.owner.stored import FOR_THE_OWNER
 
 Level = Literal["ok", "warning", "error"]
@@ -33,6 +34,10 @@ class Finding:
     @property
     def name(self) -> str:
         return ".".join(filter(None, (self.table, self.column)))
+
+
+def misread(table: str, column: str | None, error: Error) -> Finding:
+    return Finding(table, column, "stored", "error", message=error.message, edit=error.hint)
 
 
 def trade_off(count: int, total: int) -> Level:

@@ -10,7 +10,7 @@ from dpsql.dialects.connection import complaint
 from dpsql.engines.duckdb_store import Store
 from dpsql.engines.duckdb_tables import Stored, table_sql
 from dpsql.engines.opening import open_store
-from dpsql.errors import DataError
+from dpsql.errors import DataError, QueryFailed
 from dpsql.schema import Link, Schema, Table
 
 Cursor = duckdb.DuckDBPyConnection
@@ -33,6 +33,11 @@ def opened(data: Data, schema: Schema) -> Iterator[Store]:
             yield store
         except duckdb.Error as error:
             raise DataError(f"The data could not be read: {complaint(error)}") from None
+        except QueryFailed:  # whose text is for an analyst, and speaks of a charge
+            raise DataError(
+                "The data could not be read. Nothing was charged.",
+                hint="Run dpsql check to see why, and look at the memory and disk space left.",
+            ) from None
         store.confirm()
 
 
