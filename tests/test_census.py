@@ -116,7 +116,7 @@ def test_search_catches_a_census_that_overlooks_a_tables_heavy_people(monkeypatc
 @pytest.fixture(scope="module")
 def odd(tmp_path_factory):
     create = """
-        CREATE TABLE owned AS SELECT i AS id, i // 4 AS who, 1 AS x, 9 AS y FROM range(8) t(i);
+        CREATE TABLE owned AS SELECT i AS id, i // 4 AS who, 1 AS x, 9 AS y FROM range(9) t(i);
         CREATE TABLE items AS SELECT unnest([0, 1, -1]) AS parent;
         CREATE TABLE a AS SELECT 1 AS "b.c"; CREATE TABLE "a.b" AS SELECT 1000 AS c"""
     plain, small = "{type: integer}", "{type: integer, lower: 0, upper: 5}"
@@ -132,7 +132,7 @@ a.b: {{privacy_unit: row, columns: {{c: {small}}}}}"""
 
 
 def test_a_table_may_have_the_name_of_a_part_of_the_sql(odd):
-    assert odd.query("SELECT count(*) FROM owned", epsilon=HUGE).rows == [(4,)]
+    assert odd.query("SELECT count(*) FROM owned", epsilon=HUGE).rows == [(5,)]
 
 
 def test_a_column_is_clipped_though_a_namesake_keeps_its_bounds(odd):
@@ -142,7 +142,7 @@ def test_a_column_is_clipped_though_a_namesake_keeps_its_bounds(odd):
     _, who, x, y = measurement.source.columns
     grouped = Group(measurement.source, (who,), ((x, Reduction("max", y)),))
     (sums,) = odd._curator._engine.run(replace(measurement, source=grouped)).sums
-    assert sums.total.tolist() == [2 * 5]
+    assert sums.total.tolist() == [3 * 5]
 
 
 def test_rows_that_share_a_broken_link_stay_under_a_joins_ceiling(odd):

@@ -97,13 +97,14 @@ def test_a_busy_connection_is_refused_before_the_charge(left, tmp_path):
             assert one(session, "SELECT count(*) FROM t") == 3
 
 
-def test_cancelling_leaves_the_callers_transaction_open(tmp_path):
+@pytest.mark.parametrize("begin", ["BEGIN;", ""])
+def test_cancelling_a_copy_says_so_and_spares_the_callers_transaction(begin, tmp_path):
     with duckdb.connect() as connection:
         connection.create_function(
             "stop", lambda x: session.cancel() or x, ["INTEGER"], "INTEGER", side_effects=True
         )
-        connection.execute(f"""BEGIN; {ROWS.format("")};
+        connection.execute(f"""{begin} {ROWS.format("COLLATE nocase" * (not begin))};
             CREATE TEMP VIEW t AS SELECT * REPLACE (stop(x) AS x) FROM memory.main.t""")
         with borrow(connection, tmp_path, TABLE) as session, pytest.raises(QueryCancelled):
-            one(session, "SELECT count(*) FROM t WHERE x > 0")
+            one(session, "SELECT count(word) FROM t WHERE x > 0")
         assert connection.execute("SELECT count(*) FROM memory.main.t").fetchall() == [(4,)]

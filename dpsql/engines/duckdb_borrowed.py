@@ -126,7 +126,10 @@ class Borrowed:
         with self._turn:
             can_stop = self._transaction() != self._transaction()
             with interruptible(self._theirs.interrupt) if can_stop else nullcontext():
-                yield can_stop
+                try:
+                    yield can_stop
+                finally:
+                    check_cancelled()  # an interrupted stream fails with another kind of error
 
     def _transaction(self) -> object:
         """Run a statement, which a busy connection refuses, and return its transaction's id."""
