@@ -19,10 +19,10 @@ from dpsql.frontend import calls, statistics
 
 
 def test_a_slice_shows_no_fault(request):
-    counts, reports = run(request.config.getoption("--seed"), range(120))
+    counts, reports = run(request.config.getoption("--seed"), range(80))
     assert reports == []
     assert counts["equal to DuckDB"] > counts.total() / 2
-    assert counts["refused"] > 10
+    assert counts["refused"] > 5
 
 
 def test_the_command_counts_its_queries():

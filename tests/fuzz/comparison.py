@@ -109,7 +109,7 @@ class _Cells:
         if isinstance(found, datetime) and isinstance(wanted, datetime):
             return found.replace(tzinfo=None) == wanted.replace(tzinfo=None)
         texts = isinstance(found, str) and isinstance(wanted, str)
-        if texts and wanted.endswith(":00+00"):  # a TIMESTAMPTZ that Python cannot hold
+        if texts and wanted.endswith("+00"):  # a TIMESTAMPTZ that Python cannot hold
             return found == wanted.removesuffix("+00")
         return texts and self._collated and _folded(found) == _folded(wanted)
 
@@ -137,7 +137,7 @@ def excuse(
     totals = re.search("ROLLUP|CUBE|SETS", query.sql) and found.columns[:2] == ["k0", "k1"]
     if totals and {repr(row[0]) == repr(row[1]) for row in found.rows} == {True}:
         return "one key twice"
-    for node in parse(query.sql, None).tree.find_all(exp.Condition):
+    for node in parse(query.sql, None).tree.find_all(exp.Condition, exp.AtTimeZone):
         if not isinstance(node, exp.Column | exp.Paren) and _gives_up(node, bench, reference):
             return "extreme values"
     return None

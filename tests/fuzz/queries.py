@@ -160,7 +160,7 @@ class _Writer:
             f"k{i}{self.form(';; DESC; NULLS FIRST').join(' ' * 2)}" for i in range(len(items))
         ]
         if inner:
-            number = "v; x" if self.leaves is _CROWD else "a; b; price; x"
+            number = "v" if self.leaves is _CROWD else "a; b; price; x"  # a public x is NaN
             items += ["count(*) AS m0", f"{self.form('sum; avg')}({self.form(number)}) AS m1"]
         else:
             items += [self.aggregate() for _ in range(self.random.choice([1, 1, 1, 2, 3]))]
