@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=0, help="Seed the noise with this number.")
+    parser.addoption("--spark", action="store_true", help="Run all the tests on Spark, not a few.")
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,10 @@ from dpsql.schema import Schema
 
 
 def open_engine(data: Data, schema: Schema, memory_limit: str | None = None) -> Engine:
+    if data.kind == "spark":
+        from dpsql.engines.spark import SparkEngine
+
+        return SparkEngine(data.handle, schema, memory_limit)
     if data.kind == "connection":
         from dpsql.engines.duckdb_borrowed import Borrowed
         from dpsql.engines.duckdb_live import LiveEngine
