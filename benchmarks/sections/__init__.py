@@ -12,6 +12,7 @@ from benchmarks.sections import (
     memory,
     sampler,
     server,
+    spark,
     speed,
     startup,
     tpch,
@@ -32,5 +33,6 @@ SECTIONS: dict[str, Callable[[Setting], Table]] = {
     "caps": caps.measure,
     "skew": caps.measure_skewed,
     "budget": budget.measure,
+    "spark": spark.measure,
     "events": events.measure,
 }
