@@ -7,6 +7,7 @@ from typing import Any
 
 import duckdb
 
+from dpsql.cancellation import check_cancelled
 from dpsql.dialects.spark import sql
 from dpsql.dialects.spark_literals import restored
 from dpsql.dialects.spark_regexps import check_backtracking
@@ -88,6 +89,7 @@ class SparkEngine:
             except Exception:
                 planned = None
             if planned is None:
+                check_cancelled()
                 raise QueryRefused(
                     "Spark cannot plan this query, or does not take one of its patterns or zones.",
                     hint="Simplify it.",
