@@ -175,3 +175,11 @@ def test_sql_and_the_shell_cannot_reach_it(tmp_path, command):
     script = "".join(f"{statement};\n" for statement in statements) + f"\\{command}\n"
     done = CliRunner().invoke(main, ["repl", str(database.path)], input=script)
     assert (done.stdout, "4321" in done.stderr) == ("", False)
+
+
+@pytest.mark.parametrize(("option", "count"), [("", 2), ("csv: {blank_rows: skip},", None)])
+def test_empty_rows_of_a_csv_file_are_not_left_out_unseen(tmp_path, option, count):
+    (database := Database(tmp_path / "t.csv")).path.write_text("a,b\n1,2\n,\n\n3,\n,\n")
+    database.declare(f"t: {{privacy_unit: row, {option} columns: {{a: {{type: integer}}}}}}")
+    checks = json.loads(run(database, "--format", "json").stdout)["checks"]
+    assert {each["check"]: each["count"] for each in checks}.get("empty_rows") == count

@@ -9,6 +9,7 @@ from dpsql.data import Data
 from dpsql.dialects.connection import complaint
 from dpsql.display.text import counted
 from dpsql.engines.duckdb_tables import Stored, describe, table_sql
+from dpsql.engines.files.store import Files
 from dpsql.errors import DataError, SchemaError
 from dpsql.owner.check_columns import ColumnCheck, round_up
 from dpsql.owner.check_files import loadable
@@ -41,6 +42,8 @@ def _check(data: Data, schema: Schema, loaded: Schema, findings: list[Finding]) 
             try:
                 findings += _rows(cursor, table, columns, key) if columns[key] else ()
                 findings += _people(cursor, schema, columns, key) if anchor(table) else ()
+                if isinstance(store, Files) and key in loaded.tables:
+                    findings += _empty_rows(table, store.empty_rows(cursor, key))
             except duckdb.Error as error:
                 message = f"Its rows cannot be read: {complaint(error)}"
                 findings.append(Finding(table.name, None, "stored", "error", message=message))
@@ -122,6 +125,13 @@ def _people(cursor: Cursor, schema: Schema, columns: Columns, key: str) -> Itera
         message = f"It is in partition_by, but {count:,} of the people have several values of it."
         edit = "Partition by a column that never changes for a person. NULL is a value too."
         yield replace(found, level="error", message=message, edit=edit) if count else found
+
+
+def _empty_rows(table: Table, count: int) -> Iterator[Finding]:
+    if count:
+        message = f"Every answer leaves out {counted(count, 'row')} whose cells are all empty."
+        edit = "Write csv: {blank_rows: keep} if each is a person, and otherwise skip."
+        yield Finding(table.name, None, "empty_rows", "warning", count, None, message, edit)
 
 
 def _ownerless(table: Table, rows: int, nulls: int, broken: int) -> Finding:

@@ -29,7 +29,7 @@ class Finding:
 
     @property
     def share(self) -> float | None:
-        return None if self.count is None else self.count / (self.total or 1)
+        return None if self.count is None or self.total is None else self.count / (self.total or 1)
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ import duckdb
 from dpsql.dialects.duckdb import identifier, quote
 from dpsql.engines.duckdb_tables import table_sql
 from dpsql.engines.files.csv_cells import reading
-from dpsql.engines.files.csv_layout import declared_layout
+from dpsql.engines.files.csv_layout import Layout, declared_layout
 from dpsql.engines.files.csv_malformed import malformed
 from dpsql.engines.files.csv_reader import attempt, cells_of
 from dpsql.errors import DataError
@@ -56,19 +56,29 @@ class CsvFile:
             if attempt(cursor, f"INSERT INTO {table_sql(self._table)} {rows}") is None:
                 raise self._first_fault(cursor, cells)
 
+    def empty_rows(self, cursor: duckdb.DuckDBPyConnection, scratch: Path) -> int:
+        """Return how many rows `load` leaves out, unasked, because all their cells are empty."""
+        if self._table.csv.blank_rows or len(self._layout.names) == 1:  # a blank line is no row
+            return 0
+        with cells_of(cursor, self._layout, scratch) as cells:
+            query = f"SELECT count(*) FROM {cells} WHERE {self._blank()}"
+            return int(cursor.execute(query).fetchall()[0][0])
+
+    def _blank(self) -> str:
+        cells = _cells(self._layout)
+        # Trimming every first cell would slow the load.
+        blank = " AND ".join([f"{cells[0]} < '!'", *(f"trim({cell}) = ''" for cell in cells)])
+        # pandas writes a lone missing value as "", since an empty line is no row.
+        return blank + " AND c0 <> ''" * (len(cells) == 1 and not self._table.csv.blank_rows)
+
     def _odd_rows(self) -> tuple[str, list[_Fault]]:
         """Return which rows to skip, and which to refuse."""
         layout, table, options = self._layout, self._table, self._table.csv
         skipped, refused = ["false"], []
         columns = dict(zip(self._places, table.columns.values(), strict=True))
-        cells = [f"coalesce(c{i}, 'NA')" for i in range(len(layout.names))]
+        cells = _cells(layout)
         if options.blank_rows != "keep":
-            # Trimming every first cell would slow the load.
-            blank = " AND ".join([f"{cells[0]} < '!'", *(f"trim({cell}) = ''" for cell in cells)])
-            # pandas writes a lone missing value as "", since an empty line is no row.
-            if len(cells) == 1 and not options.blank_rows:
-                blank += " AND c0 <> ''"
-            skipped.append(f"({blank})")
+            skipped.append(f"({self._blank()})")
         total = f"regexp_full_match({cells[0]}, {quote(_TOTAL)})"
         for value in (columns[0].values or ()) if 0 in columns else ():
             if re.fullmatch(_TOTAL, str(value)):
@@ -100,3 +110,7 @@ class CsvFile:
                 message = f"In {self._layout.file}, line {row.line}{faults[i].problem}."
                 return DataError(message, hint=faults[i].hint)
         return malformed(self._layout)
+
+
+def _cells(layout: Layout) -> list[str]:
+    return [f"coalesce(c{i}, 'NA')" for i in range(len(layout.names))]

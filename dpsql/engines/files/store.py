@@ -38,7 +38,7 @@ class Files:
         self.version: str | None = _version(schema, self._stamps)
         self.steady_views = frozenset(key for key, found in files.items() if is_parquet(found[0]))
         every = [file for found in files.values() for file in found]
-        scratch = _scratch(root)
+        scratch = self._scratch = _scratch(root)
         self.connection = reading(root, [*every, scratch], memory_limit)
         try:
             with self.connection.cursor() as cursor:
@@ -61,6 +61,11 @@ class Files:
                     else "Check the names of its files and folders.",
                 ) from None
             raise
+
+    def empty_rows(self, cursor: duckdb.DuckDBPyConnection, key: str) -> int:
+        table = self._schema.tables[key]
+        files = () if key in self.steady_views else self._stamps[key]
+        return sum(CsvFile(file, table).empty_rows(cursor, self._scratch) for file in files)
 
     def stale(self, sql: str | None) -> bool:
         try:
