@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from sqlglot import ErrorLevel, TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.generators.duckdb import DuckDBGenerator
+from sqlglot.parser import Parser as AnyParser
 from sqlglot.parsers.duckdb import DuckDBParser
 
 DIALECT = DuckDB()
@@ -23,17 +24,19 @@ AGGREGATES = frozenset(
 )
 
 
-class Parser(DuckDBParser):
+def special_forms(parser: type[AnyParser], *more: str) -> dict[str, Any]:
+    """Return the parsers of the functions that have keywords among their arguments."""
+    names = ("CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM", *more)
+    return {name: parser.FUNCTION_PARSERS[name] for name in names}
+
+
+class AsWritten(AnyParser):
     """Keeps each function under the name and arguments that it was written with.
 
     sqlglot otherwise translates them to its own, which do not always mean the same.
     """
 
     FUNCTIONS: ClassVar[dict[str, Any]] = {}
-    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
-        name: DuckDBParser.FUNCTION_PARSERS[name]
-        for name in ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
-    }
 
     def _parse_cube_or_rollup(self, with_prefix: bool = False) -> exp.Cube | exp.Rollup | None:
         """Accept conditions as keys, as in ROLLUP (age > 30)."""
@@ -41,6 +44,10 @@ class Parser(DuckDBParser):
         if found and not with_prefix:
             found.set("expressions", self._parse_wrapped_csv(self._parse_disjunction))
         return found
+
+
+class Parser(AsWritten, DuckDBParser):
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = special_forms(DuckDBParser, "TRY_CAST")
 
     def _parse_in(self, this: exp.Expr | None, alias: bool = False) -> exp.In:
         """Keep the list in x IN […], which treats NULL otherwise than x IN (…) does."""

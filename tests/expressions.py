@@ -290,7 +290,7 @@ class Bench:
         """Return None for what a query would be refused for."""
         try:
             self.sandbox.describe(f"SELECT {text} FROM t")
-            statement = parse(f"SELECT {text}", None)
+            statement = parse(f"SELECT {text}")
             scalars = Scalars(statement, self._constants, self._column)
             lowered = scalars.lower(statement.tree.expressions[0])
             if "reg" in sql(lowered) or "strptime" in text:

@@ -62,7 +62,7 @@ def test_operators_group_as_in_duckdb_below_and_above_the_noise(bench):
         text = first + "".join(f" {rng.choice(between.split(','))} {term}" for term in rest)
         if lowered := bench.lower(text):
             compared += 1
-            written_back = to_sql(parse(f"SELECT {text}", None).tree.expressions[0])
+            written_back = to_sql(parse(f"SELECT {text}").tree.expressions[0])
             assert differences(bench, text, sql(lowered)) == []
             assert differences(bench, text, f"TRY({written_back})") == []
     assert compared > 100

@@ -70,7 +70,7 @@ class _Checking(Supplier):
 
 def describe(sql: str, curator: Curator, sandbox: Sandbox) -> Rows:
     with _refusing():
-        return bind(parse(sql, None), curator.catalog, sandbox)
+        return bind(parse(sql), curator.catalog, sandbox)
 
 
 def plan(
@@ -81,7 +81,7 @@ def plan(
     sandbox: Sandbox,
 ) -> Plan:
     def read() -> tuple[Statement, Rows, bool]:
-        statement = parse(sql, None)
+        statement = parse(sql)
         header = bind(statement, curator.catalog, sandbox)
         needed = "dpsql" in sql.lower() or READS_CLOCK.search(sql) is not None
         return statement, header, needed and fill_in(statement.tree, surroundings)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sqlglot import ParseError, TokenError, TokenType, exp
+from sqlglot import Dialect, ParseError, TokenError, TokenType, exp
 from sqlglot.parser import Parser as AnyParser
 from sqlglot.tokenizer_core import Token
 
 from dpsql.errors import QueryRefused, point_at
-from dpsql.frontend.parameters import Parameters, fill_in
+from dpsql.frontend.parameters import fill_in
 from dpsql.frontend.precedence import mend, misread, with_literals_enclosed
 from dpsql.syntax import DIALECT, Parser
 
@@ -53,10 +53,9 @@ class Statement:
             raise
 
 
-def parse(sql: str, parameters: Parameters | None) -> Statement:
+def parse(sql: str) -> Statement:
     tokens = tokenize(sql)
-    if (filled := fill_in(sql, tokens, parameters)) != sql:
-        sql, tokens = filled, tokenize(filled)
+    fill_in(sql, tokens, None)  # which refuses a parameter that was given no value
     tree = parse_tokens(sql, tokens, Parser(dialect=DIALECT))
     if not isinstance(tree, exp.Query | exp.Values):
         raise _not_a_select(sql, tokens[0])
@@ -86,7 +85,7 @@ def parse_tokens(sql: str, tokens: list[Token], parser: AnyParser) -> exp.Expr:
     return tree
 
 
-def tokenize(sql: str) -> list[Token]:
+def tokenize(sql: str, dialect: Dialect = DIALECT) -> list[Token]:
     if len(sql) > MAX_LENGTH:
         raise QueryRefused(
             f"The SQL has {len(sql):,} characters, and the limit is {MAX_LENGTH:,}.",
@@ -99,9 +98,13 @@ def tokenize(sql: str) -> list[Token]:
             place=point_at(sql, odd.start()),
         )
     try:
-        return DIALECT.tokenize(sql)
+        return dialect.tokenize(sql)
     except TokenError:
         closed = re.match(r"""(?:[^'"/-]+|'[^']*'|"[^"]*"|--.*|/\*(?s:.*?)\*/|/(?!\*)|-)*+""", sql)
+        if closed and closed.end() == len(sql):
+            raise QueryRefused(
+                "A literal is malformed.", hint="Check its quotes and escapes."
+            ) from None
         raise QueryRefused(
             "A quote or a comment is not closed.",
             hint="Close it. A quote inside text is written twice, as in 'it''s'.",

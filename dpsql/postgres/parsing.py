@@ -2,12 +2,12 @@
 
 from typing import Any, ClassVar
 
-from sqlglot import TokenError, TokenType, exp
+from sqlglot import TokenType, exp
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.parsers.postgres import PostgresParser
 
-from dpsql.errors import QueryRefused
 from dpsql.frontend.statement import Statement, parse_tokens, tokenize
+from dpsql.syntax import AsWritten, special_forms
 
 DIALECT = Postgres()
 DIALECT.INDEX_OFFSET = 0  # keeps the 1 in x[1] as it is written
@@ -15,14 +15,8 @@ DIALECT.INDEX_OFFSET = 0  # keeps the 1 in x[1] as it is written
 _FIELDS = ("YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND")
 
 
-class _Parser(PostgresParser):
-    """Keeps each function under the name and arguments that it was written with."""
-
-    FUNCTIONS: ClassVar[dict[str, Any]] = {}
-    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
-        name: PostgresParser.FUNCTION_PARSERS[name]
-        for name in ("CAST", "EXTRACT", "OVERLAY", "POSITION", "SUBSTRING", "TRIM")
-    }
+class _Parser(AsWritten, PostgresParser):
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = special_forms(PostgresParser, "OVERLAY")
 
     def _parse_interval(self, *_: Any, **__: Any) -> Any:
         """Read INTERVAL '…' as a cast, since sqlglot takes the words after it for more parts."""
@@ -38,20 +32,6 @@ class _Parser(PostgresParser):
         literal = self.expression(exp.Literal.string(text), token)
         return exp.Cast(this=literal, to=exp.DataType(this=exp.DType.INTERVAL))
 
-    def _parse_cube_or_rollup(self, with_prefix: bool = False) -> exp.Cube | exp.Rollup | None:
-        """Accept conditions as keys, as in ROLLUP (age > 30)."""
-        found = super()._parse_cube_or_rollup(with_prefix=True)
-        if found and not with_prefix:
-            found.set("expressions", self._parse_wrapped_csv(self._parse_disjunction))
-        return found
-
 
 def parse(sql: str) -> Statement:
-    tokenize(sql)  # checks the length, the characters and the quotes
-    try:
-        tokens = DIALECT.tokenize(sql)
-    except TokenError:
-        raise QueryRefused(
-            "A literal is malformed.", hint="Check its quotes and escapes."
-        ) from None
-    return Statement(sql, parse_tokens(sql, tokens, _Parser(dialect=DIALECT)))
+    return Statement(sql, parse_tokens(sql, tokenize(sql, DIALECT), _Parser(dialect=DIALECT)))

@@ -137,7 +137,7 @@ def excuse(
     totals = re.search("ROLLUP|CUBE|SETS", query.sql) and found.columns[:2] == ["k0", "k1"]
     if totals and {repr(row[0]) == repr(row[1]) for row in found.rows} == {True}:
         return "one key twice"
-    for node in parse(query.sql, None).tree.find_all(exp.Condition, exp.AtTimeZone):
+    for node in parse(query.sql).tree.find_all(exp.Condition, exp.AtTimeZone):
         if not isinstance(node, exp.Column | exp.Paren) and _gives_up(node, bench, reference):
             return "extreme values"
     return None

@@ -29,7 +29,7 @@ def shrunk(sql: str, fails: Callable[[str], bool]) -> str:
 
 def _smaller(sql: str) -> Iterator[str]:
     try:
-        tree = parse(sql, None).tree
+        tree = parse(sql).tree
     except Exception:
         parts = tokens(sql)
         for size in (1, 2, 4, 8, 16):

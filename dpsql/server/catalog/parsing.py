@@ -13,6 +13,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from dpsql.errors import QueryRefused
 from dpsql.server.catalog.functions import KEYWORDS
 from dpsql.server.catalog.system import REFERENCES, RESERVED, VECTORS
+from dpsql.syntax import AsWritten, special_forms
 
 SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 
@@ -28,14 +29,8 @@ _TYPES = {
 }
 
 
-class _Parser(PostgresParser):
-    """Keeps each function under the name and arguments that it was written with."""
-
-    FUNCTIONS: ClassVar[dict[str, Any]] = {}
-    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
-        name: PostgresParser.FUNCTION_PARSERS[name]
-        for name in ("CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
-    }
+class _Parser(AsWritten, PostgresParser):
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = special_forms(PostgresParser)
     NO_PAREN_FUNCTIONS: ClassVar[dict[Any, Any]] = {TokenType.CURRENT_DATE: exp.CurrentDate}
 
     def _parse_unnest(self, with_alias: bool = True) -> None:
