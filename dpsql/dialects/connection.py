@@ -54,8 +54,8 @@ class Connection:
         except duckdb.InterruptException:
             raise QueryCancelled("The query was cancelled.") from None
         except RuntimeError as error:
-            # DuckDB wraps the exception of a signal that arrives while it runs.
-            if isinstance(error.__cause__, KeyboardInterrupt):
+            # What DuckDB makes of a signal's exception that arrives while it runs.
+            if str(error) == "Query interrupted":
                 cursor.interrupt()
                 raise KeyboardInterrupt from None
             raise
