@@ -182,10 +182,10 @@ class Ticket:
     def replay(self, measurement: Measurement) -> Release | None:
         """Return the measurement's release if it has had one, which is free."""
         if measurement not in self._keys:
-            noise = measurement.mechanism, measurement.domains
-            self._keys[measurement] = _digest(
-                self._curator._context, self._curator.sql(measurement), noise
-            )
+            curator, noise = self._curator, (measurement.mechanism, measurement.domains)
+            curator.sql(measurement)  # which checks it
+            identity = curator._engine.identity(measurement)
+            self._keys[measurement] = _digest(curator._context, identity, noise)
             self._recall(measurement)
         return self._releases.get(measurement)
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 from expressions import bounded_database
-from support import HUGE, assert_matches_duckdb
+from support import HUGE, assert_matches_duckdb, before_noise, build, measurements
 
 from dpsql import QueryRefused
 
@@ -106,3 +106,34 @@ def test_a_public_key_widens_where_it_would_overflow(session, order):
 def test_is_refused(session, sql, message):
     with pytest.raises(QueryRefused, match=message):
         session.query(sql)
+
+
+def test_collations_hold_however_they_are_spelled_and_through_public_subqueries(tmp_path):
+    database = build(
+        tmp_path,
+        """CREATE TABLE t (a TEXT COLLATE NOCASE, b TEXT COLLATE nocase, c TEXT);
+        CREATE TABLE l (w TEXT COLLATE NoCase);
+        INSERT INTO t VALUES ('x', 'X', 'x'), ('y', 'Y', 'y'); INSERT INTO l VALUES ('X'), ('Z')""",
+        "t: {privacy_unit: row, columns: {a: {type: text}, b: {type: text}, c: {type: text}}}\n"
+        "l: {public: true, columns: {w: {type: text}}}",
+    )
+    first = "(SELECT w FROM l ORDER BY w LIMIT 1)"
+    counts = {"WHERE a = b": 2, f"WHERE c IN {first}": 1, f"WHERE a IN {first}": 1}
+    counts |= {f"JOIN {first} ON w = c": 1, f"JOIN {first} ON w = b": 1, f"WHERE c = {first}": 1}
+    with database.connect() as session:
+        for rest, count in counts.items():
+            assert session.query(f"SELECT count(*) FROM t {rest}", epsilon=HUGE).rows == [(count,)]
+
+
+@pytest.mark.parametrize("key", ["k", "'key ' || k"])
+def test_each_of_a_persons_keys_is_as_likely_to_be_picked(key, tmp_path):
+    database = build(
+        tmp_path,
+        "CREATE TABLE t AS FROM range(7000) a(who), range(7) b(k)",
+        "t: {privacy_unit: who, max_rows: 7, columns: {who: {type: integer}, k: {type: integer}}}",
+    )
+    with database.connect() as session:
+        ran = measurements(session, f"SELECT {key}, count(*) FROM t GROUP BY 1")
+        (selection,) = (each for each in ran if not each.weighted)
+        people = [cells[0] for cells in before_noise(session, selection).groups.values()]
+    assert max(people) < 1.2 * min(people)

@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 
 from dpsql.plan.expr import Constant
-from dpsql.plan.types import INTEGERS
+from dpsql.plan.types import INTEGERS, collate
 
 _DIGITS = re.compile(r"-?[0-9]{1,38}(\.[0-9]{1,38})?")
 _FLOAT = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
@@ -25,7 +25,7 @@ def literal(constant: Constant) -> str:
     if text is None:
         return f"NULL::{to.name}"
     if to.kind == "text":
-        return quote(text)
+        return f"({quote(text)}{collate(to.collation)})" if to.collation else quote(text)
     if to.kind == "boolean" and text in ("true", "false"):
         return text
     if to.name == "DOUBLE" and _FLOAT.fullmatch(text):

@@ -51,6 +51,9 @@ class Engine(Protocol):
     def sql(self, measurement: Measurement) -> str:
         """Return a query for the sums that `run` gives. It is the same whatever the data."""
 
+    def identity(self, measurement: Measurement) -> str:
+        """Return what tells a measurement's stored answer from any other's, in every release."""
+
     def check(self, measurement: Measurement) -> None:
         """Refuse what could fail on some row, without reading any."""
 

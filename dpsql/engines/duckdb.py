@@ -24,7 +24,7 @@ from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Call, Column, string, walk
 from dpsql.plan.functions.effort import check_effort
 from dpsql.plan.measurement import Measurement
-from dpsql.plan.relations import Relation
+from dpsql.plan.relations import Relation, Sample
 from dpsql.schema import Schema
 
 T = TypeVar("T")
@@ -76,6 +76,13 @@ class DuckDBEngine:
 
     def sql(self, measurement: Measurement) -> str:
         return self._general_sql(measurement)
+
+    def identity(self, measurement: Measurement) -> str:
+        if not any(isinstance(step, Sample) for step in measurement.source.walk()):
+            return self.sql(measurement)
+        # A sample is as good by any hash, and ledgers know it by the unmixed one.
+        rows = self.catalog.with_person(measurement.source)
+        return general_sql(measurement, rows, replace(self._writer, mixer=()))
 
     def _write(self, measurement: Measurement) -> str:
         return general_sql(measurement, self.catalog.with_person(measurement.source), self._writer)

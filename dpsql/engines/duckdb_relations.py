@@ -9,6 +9,7 @@ from dpsql.plan.measurement import Statistic
 from dpsql.plan.ownership import reads_collated
 from dpsql.plan.reductions import PICKS, SUMMAND_DIGITS, Reduction
 from dpsql.plan.relations import Frozen, Sample, Window
+from dpsql.plan.types import collate
 
 
 def bytewise(text: str) -> str:
@@ -29,6 +30,9 @@ def one_spelling(expr: Expr) -> str:
 
 @dataclass(frozen=True)
 class DuckDBWriter(Writer):
+    # DuckDB only XORs in a hash's last argument, so that some values would nearly always win.
+    mixer: tuple[str, ...] = ("true",)
+
     def sql(self, expr: Expr) -> str:
         return sql(expr)
 
@@ -84,7 +88,8 @@ class DuckDBWriter(Writer):
 
     def _frozen(self, frozen: Frozen, wanted: list[Column]) -> str:
         items = (
-            f"TRY_CAST(c{frozen.columns.index(c)}::VARCHAR AS {c.type.name}) AS {sql(c)}"
+            f"TRY_CAST(c{frozen.columns.index(c)}::VARCHAR AS {c.type.name})"
+            f"{collate(c.type.collation)} AS {sql(c)}"
             for c in wanted
         )
         return select(items, frozen.name)
@@ -98,12 +103,15 @@ class DuckDBWriter(Writer):
         unless = f"{sql(by)} IS NULL OR " if by else ""
         return f"{select(names, source)}\nQUALIFY {unless}{rank} <= {limit}"
 
+    def _hash(self, names: list[str]) -> str:
+        return super()._hash([*names, *self.mixer])
+
     def _sample(self, sample: Sample) -> str:
         if sample.limit > 1:
             return super()._sample(sample)
         # The same choice, without a sort.
         person, *keys = names = [sql(column) for column in sample.columns]
-        picked = f"min(row(hash({', '.join(names)}), {', '.join(keys)})) AS picked"
+        picked = f"min(row({self._hash(names)}, {', '.join(keys)})) AS picked"
         values = [person, *(f"{one_spelling(key)} AS {sql(key)}" for key in sample.keys)]
         rows = select(values, self.source(sample.input, sample.columns))
         items = (f"picked[{i}] AS {key}" for i, key in enumerate(keys, start=2))

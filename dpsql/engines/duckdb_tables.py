@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import duckdb
 import numpy as np
 
 from dpsql.dialects.connection import complaint
 from dpsql.dialects.duckdb import identifier, sql
+from dpsql.dialects.duckdb_collations import collation_probe, collations_in
 from dpsql.engines.duckdb_relations import bytewise
 from dpsql.engines.duckdb_store import DATABASE
 from dpsql.engines.relations import select
@@ -120,24 +120,19 @@ def _with_collations(
         return {}
     found = collations(cursor, table_sql(table), [column.reader for column in texts.values()])
     for (name, column), collation in zip(texts.items(), found, strict=True):
-        texts[name] = replace(column, type=replace(column.type, collation=collation))
-        # One that the plan does not know is dropped, as is any on an id.
-        if has_collation(cursor, table_sql(table), [column.reader]) and (
-            not collation or is_bytewise(table, name)
-        ):
-            texts[name] = replace(column, reader=bytewise(column.reader))
+        if has_collation(cursor, table_sql(table), [column.reader]):
+            # One that the plan does not know is dropped, as is any on an id. The rest are given
+            # again in one spelling, since DuckDB will not compare NOCASE with nocase.
+            kept = frozenset[str]() if is_bytewise(table, name) else collation
+            reader = f"({bytewise(column.reader)}{types.collate(kept)})"
+            texts[name] = replace(column, type=replace(column.type, collation=kept), reader=reader)
     return texts
 
 
 def collations(
     cursor: duckdb.DuckDBPyConnection, source: str, texts: Sequence[str]
 ) -> list[frozenset[str]]:
-    """Find how each text compares, from a row of NULLs, so that it works on views too."""
-    probes = (f"coalesce({text}, 'a') = '{other}'" for text in texts for other in "Aá")
-    nulls = f"(SELECT 1) LEFT JOIN (FROM {source} LIMIT 0) ON true"
-    (answers,) = cursor.execute(select(probes, nulls)).fetchall()
-    pairs = zip(answers[::2], answers[1::2], strict=True)
-    return [frozenset(compress(("nocase", "noaccent"), pair)) for pair in pairs]
+    return collations_in(cursor.execute(collation_probe(source, texts)).fetchall()[0])
 
 
 def has_collation(cursor: duckdb.DuckDBPyConnection, source: str, texts: Iterable[str]) -> bool:

@@ -51,10 +51,7 @@ def open_store(data: Data, schema: Schema, memory_limit: str | None = None) -> S
 
 @contextmanager
 def survey(data: Data) -> Iterator[duckdb.DuckDBPyConnection]:
-    """Yield a cursor that can DESCRIBE each table under `private.main`, with no schema.
-
-    A CSV file's table is empty, and its types are guessed from the file's first rows.
-    """
+    """Yield a cursor that can DESCRIBE each table under `private.main`, with no schema."""
     from dpsql.engines.files.survey import survey_files
 
     if data.path is None:

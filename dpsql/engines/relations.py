@@ -200,9 +200,12 @@ class Writer(ABC):
         direction = "DESC" if term.descending else "ASC"
         return f"{self.sql(term.expr)} {direction} NULLS {'FIRST' if term.nulls_first else 'LAST'}"
 
+    def _hash(self, names: list[str]) -> str:
+        return f"hash({', '.join(names)})"
+
     def _sample(self, sample: Sample) -> str:
         person, *keys = names = [self.sql(column) for column in sample.columns]
-        order = ", ".join([f"hash({', '.join(names)})", *keys])
+        order = ", ".join([self._hash(names), *keys])
         distinct = self._grouped(sample.input, sample.columns, [])
         rank = f"row_number() OVER (PARTITION BY {person} ORDER BY {order})"
         return self._numbered(names, f"({distinct})", rank, sample.limit)

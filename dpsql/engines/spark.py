@@ -65,6 +65,8 @@ class SparkEngine:
     def sql(self, measurement: Measurement) -> str:
         return self._general_sql(measurement)
 
+    identity = sql
+
     def _write(self, measurement: Measurement, writer: SparkWriter) -> str:
         return sums_sql(Shape(measurement, writer), self.catalog.with_person(measurement.source))
 

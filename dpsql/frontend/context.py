@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sqlglot import exp
 
+from dpsql.dialects.duckdb_collations import collation_probe, collations_in
 from dpsql.errors import QueryRefused
 from dpsql.frontend.canonical import canonical
 from dpsql.frontend.constants import READ_AS, Constants
@@ -84,9 +86,9 @@ class Context:
         items = ", ".join(f"#{i + 1}::{of.name}::VARCHAR" for i, of in usable.items())
         listing = f"SELECT {'DISTINCT ' * distinct}{items or 'NULL'} FROM ({sql}) ORDER BY ALL"
         listing += f" LIMIT {MAX_FROZEN_ROWS + 1}"
-        rows = run_on(
-            listing, read, [released_table(t, self.supplier) for t in read], self.sandbox
-        ).values
+        given = [released_table(table, self.supplier) for table in read]
+        run = partial(run_on, released=read, tables=given, sandbox=self.sandbox)
+        rows = run(listing).values
         if len(rows) > MAX_FROZEN_ROWS or not usable:
             raise QueryRefused(
                 f"A subquery that meets private rows may have up to {MAX_FROZEN_ROWS:,} rows, of "
@@ -94,8 +96,16 @@ class Context:
                 hint="Filter it, or join the public table itself.",
             )
         values = tuple(zip(*rows, strict=True)) or ((),) * len(usable)
+        stored = (column for scan in self.catalog.scans.values() for column in scan.columns)
+        collated = "COLLATE" in sql.upper() or any(column.type.collation for column in stored)
+
+        def collation(i: int) -> frozenset[str]:
+            if not collated or header.types[i] != "VARCHAR":
+                return frozenset()
+            return collations_in(run(collation_probe(f"({sql})", [f"#{i + 2}"])).values[0])[0]
+
         columns = tuple(
-            Column(f"public {i}", _fitted(of, texts))
+            Column(f"public {i}", replace(_fitted(of, texts), collation=collation(i)))
             for (i, of), texts in zip(usable.items(), values, strict=True)
         )
         return [header.names[i] for i in usable], Frozen(columns, values)

@@ -66,9 +66,7 @@ class Counter:
     def _count(self, rows: Relation, key: Key, cost: Cost) -> Counts:
         if rows.ownership.person and not rows.ownership.one_row_each:
             made = Column("key of the estimate", key.expr.type)
-            # The hash that picks a value favours some unless another key follows, to mix it in.
-            mixer = Column("mixer of the estimate", types.BOOLEAN)
-            rows = Sample(extended(rows, [(made, key.expr), (mixer, TRUE)]), (made, mixer), 1)
+            rows = Sample(extended(rows, [(made, key.expr)]), (made,), 1)
             key = Key(made, key.domain)
         measurement = Measurement(rows, (key,), _COUNT, 1, cost)
         release = self._run(measurement)
