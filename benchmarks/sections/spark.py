@@ -20,7 +20,7 @@ _TARGETS = {"A": 1.5, "B": 3, "C": 3}
 # With prices as DOUBLE, as Tumult has them. Plain Spark adds DECIMALs more slowly.
 _QUERIES = [each.query for each in LARGE if each.query.name.endswith("DOUBLE")]
 _TIMES_TUMULT = 3
-_TUMULT_REPEATS = 2  # after one that warms it up; each takes many seconds
+_TUMULT_REPEATS = 1  # with none to warm it up, since each can take a minute
 # As in Tumult's runner.
 _OPTIONS = {
     "spark.driver.bindAddress": "127.0.0.1",
@@ -46,9 +46,8 @@ def measure(setting: Setting) -> Table:
             row = {"query": query.name, "scale": f"{scale:g}", "dpsql": duration(private)}
             row |= {"plain Spark": duration(plain)} | against(target, private / plain, "×")
             if setting.peers and scale == small.store.scale:
-                repeats = min(setting.repeats, _TUMULT_REPEATS)
                 theirs, _ = setting.peers.seconds(
-                    Peer("Tumult", name), small.store.tpch_files(), repeats
+                    Peer("Tumult", name), small.store.tpch_files(), _TUMULT_REPEATS
                 )
                 row["Tumult"] = f"{duration(theirs)}, {figure(theirs / private, '×')} dpsql's"
                 row[f"at least {_TIMES_TUMULT}×"] = verdict(theirs >= _TIMES_TUMULT * private)
