@@ -51,6 +51,11 @@ CASES = {
     "a CTE named like a table": "WITH l AS (SELECT 2 AS a) "
     "SELECT (SELECT count(*) FROM t WHERE b = l.a) FROM l",
     "a median between booleans": "SELECT median(n > 0), count(*) FROM t WHERE n < 2",
+    "a key in a zone": "SELECT seen::DATE::TIMESTAMPTZ AT TIME ZONE 'Asia/Tokyo', "
+    "timezone('Asia/Tokyo', seen::DATE::TIMESTAMPTZ), count(*) FROM t "
+    "GROUP BY seen::DATE::TIMESTAMPTZ",
+    "a constant filter or rank": "SELECT count(v), count(w) FROM (SELECT arg_min(a, 1) IS NULL w, "
+    "first(a ORDER BY n) FILTER ('a' IN ('b')) v FROM p GROUP BY b)",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 

@@ -10,6 +10,7 @@ from dpsql.dialects.duckdb import sql
 from dpsql.errors import QueryRefused
 from dpsql.frontend.aggregates import Aggregate, released_form
 from dpsql.frontend.block import Block
+from dpsql.frontend.casts import is_zoned
 from dpsql.frontend.constants import is_constant
 from dpsql.frontend.facts import Facts, point
 from dpsql.frontend.grouping import grouping_sets, key_type, parts_for
@@ -155,7 +156,12 @@ class Aggregation:
             with self._context.statement.at(node):
                 return released_form(node, self._scalars, lambda a: self._register(a, node))
         if (key := self._key(node)) is not None:
-            return exp.column(key_column(key))
+            column, around = exp.column(key_column(key)), node.parent
+            converted = around and (
+                isinstance(around, exp.AtTimeZone) or function_name(around) == "timezone"
+            )
+            # A released key is a TIMESTAMP, which would be converted the other way.
+            return exp.cast(column, "TIMESTAMPTZ") if converted and is_zoned(node) else column
         if function_name(node) in ("grouping", "grouping_id"):
             known = list(self._key_nodes)
             keys = [known.index(self._scalars.lower(arg)) for arg in node.expressions]

@@ -47,7 +47,7 @@ def at_time_zone(node: exp.Expr, time: Expr, zone: Expr) -> Expr:
     """Return `time`, which was written as `node`, AT TIME ZONE `zone`."""
     if isinstance(zone, Constant) and (zone.text or "").upper() == "UTC":
         return cast(time, types.TIMESTAMP)
-    zoned = _is_zoned(node) if time.type.kind == "timestamp" else False
+    zoned = is_zoned(node) if time.type.kind == "timestamp" else False
     if zoned is None:
         raise QueryRefused(
             "Every stored timestamp is read as UTC, so it is unclear which way to convert this.",
@@ -57,15 +57,13 @@ def at_time_zone(node: exp.Expr, time: Expr, zone: Expr) -> Expr:
     return call("to zone" if zoned else "from zone", zone, time)
 
 
-def _is_zoned(node: exp.Expr) -> bool | None:
+def is_zoned(node: exp.Expr) -> bool | None:
     node = node.unnest()
     if isinstance(node, exp.Cast):
         return node.to.is_type("timestamptz")
     if isinstance(node, exp.AtTimeZone) or function_name(node) == "timezone":
         # As in the idiom x AT TIME ZONE 'UTC' AT TIME ZONE 'Europe/Paris', x is taken as plain.
-        return not _is_zoned(
-            node.this if isinstance(node, exp.AtTimeZone) else node.expressions[-1]
-        )
+        return not is_zoned(node.this if isinstance(node, exp.AtTimeZone) else node.expressions[-1])
     return {"to_timestamp": True, "epoch_ms": False, "strptime": False}.get(function_name(node))
 
 

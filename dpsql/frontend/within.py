@@ -13,7 +13,7 @@ from dpsql.frontend.facts import Facts
 from dpsql.frontend.knowledge import column_for, known_of, lister, materialised, with_columns
 from dpsql.frontend.rows import Rows
 from dpsql.frontend.scalars import Scalars
-from dpsql.plan.expr import Column, Constant, Expr
+from dpsql.plan.expr import Column, Constant, Expr, columns
 from dpsql.plan.functions import call
 from dpsql.plan.ownership import plain
 from dpsql.plan.reductions import AGGREGATES, Frame, Ordering, Reduction
@@ -60,6 +60,7 @@ def reduction(node: exp.Expr, scalars: Scalars) -> Reduction:
     if name in ("first", "last") and found.conditions:  # the rows that pass come first
         passes = call("and", *map(scalars.condition, found.conditions))
         order = (Ordering(passes, descending=True), *order)
+    order = tuple(term for term in order if columns(term.expr))
     name = "first" if name == "last" else name
     name += " distinct" * (found.distinct and name not in ("min", "max"))
     if name == "first" and isinstance(argument, Constant):

@@ -109,6 +109,8 @@ class _Cells:
         if isinstance(found, datetime) and isinstance(wanted, datetime):
             return found.replace(tzinfo=None) == wanted.replace(tzinfo=None)
         texts = isinstance(found, str) and isinstance(wanted, str)
+        if texts and wanted == "-nan" and _KEY.fullmatch(name):  # a key's NaN has no sign
+            return found in ("nan", wanted)
         if texts and wanted.endswith("+00"):  # a TIMESTAMPTZ that Python cannot hold
             return found == wanted.removesuffix("+00")
         return texts and self._collated and _folded(found) == _folded(wanted)
