@@ -15,7 +15,7 @@ PYTHON = str(ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/py
 # What each task installs, and the module that it then runs.
 TASKS = {
     "demo": (".", ["dpsql", "demo"]),
-    "test": (".[test]", ["pytest", "--numprocesses", "auto"]),
+    "test": (".[test]", ["pytest", "--numprocesses", "auto", "--dist", "loadgroup"]),
 }
 
 

@@ -105,6 +105,10 @@ class _Cells:
             if _KEY.fullmatch(name):
                 return isinstance(found, float) and math.isclose(found, wanted, rel_tol=1e-12)
             slack = 1e-4 + 5 * _margin(found, interval, name)
+            if not interval and not isinstance(wanted, int):
+                # Without a margin, allow for Gaussian noise, and for a tie in the last digit.
+                last = 10.0 ** wanted.as_tuple().exponent if isinstance(wanted, Decimal) else 0
+                slack = 1e-3 + min(last, 0.01)
             return math.isclose(found, wanted, rel_tol=1e-6, abs_tol=slack)
         if isinstance(found, datetime) and isinstance(wanted, datetime):
             return found.replace(tzinfo=None) == wanted.replace(tzinfo=None)
