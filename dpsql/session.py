@@ -137,7 +137,12 @@ class Session:
         """Return the replay of SQL that was answered before, if that takes no work."""
         question = self._ask(sql, parameters, self.cost(epsilon, delta), dialect)
         opened = self._database.opened
-        if not opened or not (found := opened.answers.get(question)):
+        # Only files can say at once whether they have changed.
+        if (
+            not opened
+            or not self._database.source.data.path
+            or not (found := opened.answers.get(question))
+        ):
             return None
         usable = not self._database.is_stale(opened, sql) and found.is_current(self.ledger)
         return found.replayed() if usable else None

@@ -59,6 +59,11 @@ def test_repeat_is_replayed_unless_fresh():
     assert (fresh["epsilon"], fresh["replayed"]) == (0.25, False)
 
 
+def test_a_tag_decides_what_is_replayed():
+    runs = [run("query", "p.duckdb", COUNT, "--data-version", tag) for tag in "aab"]
+    assert ["Replayed at no cost" in done.stderr for done in runs] == [False, True, False]
+
+
 def test_csv_holds_only_the_answer():
     sql = "SELECT town, -COUNT(*) AS n FROM people GROUP BY 1 ORDER BY n"
     done = run("query", "p.duckdb", sql, "--delta", "1e-6", "--format", "csv")

@@ -12,6 +12,7 @@ from dpsql.cli.options import (
     delta_option,
     epsilon_option,
     formats,
+    version_option,
 )
 from dpsql.cli.process import is_terminal, read_sql, read_stdin
 
@@ -43,6 +44,7 @@ def demo(keep: Path | None) -> None:
 @epsilon_option
 @delta_option
 @analyst_option
+@version_option
 @click.option("--fresh", is_flag=True, help="Pay for new noise where a replay is possible.")
 @formats("table", "csv", "json")
 def query(
@@ -53,6 +55,7 @@ def query(
     epsilon: str | None,
     delta: str | None,
     analyst: str | None,
+    data_version: str | None,
     fresh: bool,
     form: str,
 ) -> None:
@@ -70,7 +73,7 @@ def query(
     from dpsql.display.table import as_table
 
     sql = read_sql(sql)
-    with connected(data, schema, ledger, analyst) as session:
+    with connected(data, schema, ledger, analyst, data_version=data_version) as session:
         result = run_query(session, sql, epsilon=epsilon, delta=delta, fresh=fresh)
         click.echo({"table": as_table, "csv": as_csv, "json": as_json}[form](result))
         tell_cost(session, result)
@@ -81,6 +84,7 @@ def query(
 @epsilon_option
 @delta_option
 @analyst_option
+@version_option
 @click.option("--stop-on-error", is_flag=True, help="End a piped script at its first error.")
 def repl(
     data: str,
@@ -89,6 +93,7 @@ def repl(
     epsilon: str | None,
     delta: str | None,
     analyst: str | None,
+    data_version: str | None,
     stop_on_error: bool,
 ) -> None:
     """Open the interactive shell, or run a piped script.
@@ -100,7 +105,7 @@ def repl(
     from dpsql.data import Data
     from dpsql.repl import Shell, interact, run_script
 
-    with connected(data, schema, ledger, analyst) as session:
+    with connected(data, schema, ledger, analyst, data_version=data_version) as session:
         shell = Shell(session)
         shell.set_cost(epsilon, delta)
         if is_terminal(sys.stdin):

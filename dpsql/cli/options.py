@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import click
 
@@ -15,6 +16,11 @@ delta_option = click.option(
 )
 analyst_option = click.option(
     "--analyst", metavar="NAME", help="Act as this analyst, within their quota."
+)
+version_option = click.option(
+    "--data-version",
+    metavar="TAG",
+    help="Replay answers for as long as this stays the same. Default: while the files do.",
 )
 
 
@@ -36,11 +42,14 @@ def connected(
     ledger: str | None,
     analyst: str | None = None,
     *,
+    data_version: str | None = None,
     ledger_only: bool = False,
 ) -> Iterator["dpsql.Session"]:
     from dpsql.session import connect_to_ledger
 
-    connect = connect_to_ledger if ledger_only else dpsql.connect
+    connect = (
+        connect_to_ledger if ledger_only else partial(dpsql.connect, data_version=data_version)
+    )
     with connect(data, schema, ledger=ledger, analyst=analyst) as session:
         if analyst is not None:
             session.budget()  # refuses an unknown name now, rather than after a free answer

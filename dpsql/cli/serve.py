@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import dpsql
-from dpsql.cli.options import database
+from dpsql.cli.options import database, version_option
 
 _COUNT, _SECONDS = click.IntRange(min=1), click.FloatRange(0, 1e9, min_open=True)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -53,6 +53,7 @@ def _limits(command: Callable[..., None]) -> Callable[..., None]:
     help="now() is rounded down to this, so that a refreshed chart is replayed.",
 )
 @click.option("--memory-limit", metavar="SIZE", default="2GB", help="Shared by running queries.")
+@version_option
 @_limits
 def serve(
     data: str,
@@ -65,6 +66,7 @@ def serve(
     previews: Any,
     now_step: int,
     memory_limit: str,
+    data_version: str | None,
     **limits: Any,
 ) -> None:
     """Serve analysts over PostgreSQL's protocol.
@@ -93,7 +95,13 @@ def serve(
         raise click.UsageError("The server needs a ledger file, which holds the analysts.")
     tls = load_tls(tls_cert, tls_key) if tls_cert and tls_key else None
     with dpsql.connect(
-        data, schema, ledger=ledger, previews=previews, now_step=now_step, memory_limit=memory_limit
+        data,
+        schema,
+        ledger=ledger,
+        data_version=data_version,
+        previews=previews,
+        now_step=now_step,
+        memory_limit=memory_limit,
     ) as session:
         if not any(a.active and a.has_password for a in session.ledger.analysts()):
             paths = [f"--{k}={v}" for k, v in {"schema": schema, "ledger": ledger}.items() if v]
