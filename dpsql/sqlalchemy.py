@@ -100,8 +100,8 @@ class Dialect(DefaultDialect):
         return dbapi
 
     def create_connect_args(self, url: URL) -> ConnectArgsType:
-        for name, values in url.normalized_query.items():
-            if name not in _URL_OPTIONS or len(values) > 1:
+        for name, value in url.query.items():
+            if name not in _URL_OPTIONS or not isinstance(value, str):
                 known = ", ".join(_URL_OPTIONS)
                 raise exc.ArgumentError(f"The URL takes each of {known} once, and not {name}.")
         if url.host or not (url.database or "schema" in url.query):

@@ -143,7 +143,7 @@ def test_queries_come_from_a_file_or_from_a_folder_in_numeric_order(tmp_path):
         (tmp_path / f"q{number}.sql").write_text(f"{text};\n")
     (tmp_path / "all.txt").write_text("-- a comment\n" + ";\n".join(texts))
     for path in (tmp_path, tmp_path / "all.txt"):
-        assert [duckdb.execute(sql).fetchone()[0] for sql in read_queries(path)] == [*range(1, 23)]
+        assert [duckdb.sql(sql).fetchall()[0][0] for sql in read_queries(path)] == [*range(1, 23)]
 
 
 @pytest.mark.parametrize(

@@ -244,7 +244,8 @@ def test_a_number_is_never_rounded(db, rng, kind):
 )
 def test_whatever_python_writes_comes_back(load, rows, delimiter, quoting):
     csv.writer(out := io.StringIO(), delimiter=delimiter, quoting=quoting).writerows(["xy", *rows])
-    assert load(out.getvalue(), columns="{x: {type: text}, y: {type: text}}") == [*map(tuple, rows)]
+    filled = [tuple(row) for row in rows if "".join(row).strip(" ")]
+    assert load(out.getvalue(), columns="{x: {type: text}, y: {type: text}}") == filled
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Imports run one way, so that the guarantee can be audited from the bottom layers alone."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -87,6 +88,19 @@ def test_exact_values_cannot_reach_a_session(imports, exact, allowed):
 def test_the_guarantee_does_not_rest_on_the_sql_parser(imports):
     trusted = [names for part, names in imports.items() if DEPTH[part] >= DEPTH["release"]]
     assert not [name for names in trusted for name in names if name.startswith("sqlglot")]
+
+
+def test_the_tour_gives_the_size_of_what_the_guarantee_rests_on():
+    lines = {"all": 0, "trusted": 0}
+    for file in ROOT.rglob("*.py"):
+        size = file.read_text("utf-8").count("\n")
+        lines["all"] += size
+        if DEPTH[file.relative_to(ROOT).parts[0].removesuffix(".py")] >= DEPTH["release"]:
+            lines["trusted"] += size
+    tour = (Path(__file__).parent.parent / "docs" / "architecture.md").read_text("utf-8")
+    said = re.search(r"about ([\d,]+) lines of the package's ([\d,]+)", tour).groups()
+    wanted = pytest.approx([lines["trusted"], lines["all"]], rel=0.05)
+    assert [int(each.replace(",", "")) for each in said] == wanted
 
 
 def test_privacy_has_no_sql_no_files_and_no_seedable_randomness(imports):

@@ -20,7 +20,7 @@ from dpsql.engines.bounded import Bounds
 from dpsql.engines.duckdb_heavy import Count, Heavy, are_few
 from dpsql.engines.duckdb_quick import QuickWriter, states, tune
 from dpsql.engines.duckdb_sql import Known, Weights, corrected_sql, is_cheap, plain_sql, steady_sql
-from dpsql.engines.duckdb_store import DATABASE
+from dpsql.engines.duckdb_store import DATABASE, GENERATED
 from dpsql.engines.relations import Writer
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column, columns
@@ -117,8 +117,7 @@ class Census:
     def _tables(self, cursor: duckdb.DuckDBPyConnection) -> set[str]:
         if self._stored is None:
             listing = f"FROM duckdb_tables() WHERE database_name = '{DATABASE}'"
-            # A generated column may read the clock, and so makes its table a view.
-            stored = "schema_name = 'main' AND sql NOT LIKE '%GENERATED ALWAYS%'"
+            stored = f"schema_name = 'main' AND sql NOT LIKE '%{GENERATED}%'"
             query = f"SELECT table_name {listing} AND {stored}"
             self._stored = {name.lower() for (name,) in cursor.execute(query).fetchall()}
             self._stored |= self._steady_views

@@ -2,6 +2,8 @@
 
 import duckdb
 
+from dpsql.engines.duckdb_store import GENERATED
+
 _SETTINGS = "SELECT name, value FROM system.main.duckdb_settings()"
 _FUNCTIONS = "SELECT function_name FROM system.main.duckdb_functions() WHERE {} internal"
 # Settings that change no result. Any other that differs from ours might.
@@ -28,13 +30,12 @@ class Defaults:
 
 def stored_rows(theirs: duckdb.DuckDBPyConnection, name: str) -> int | None:
     """Return about how many rows a name has, if it can only stand for a table of stored values."""
-    # A generated column may read the clock, and so makes its table a view.
     found = theirs.sql(
         "SELECT table_name, estimated_size, sql FROM system.main.duckdb_tables() UNION ALL "
         "SELECT view_name, NULL, '' FROM system.main.duckdb_views() WHERE NOT internal"
     ).fetchall()
     named = [(size, sql or "") for each, size, sql in found if each.lower() == name.lower()]
-    if not named or any(size is None or "GENERATED ALWAYS" in sql for size, sql in named):
+    if not named or any(size is None or GENERATED in sql for size, sql in named):
         return None
     return int(max(size for size, _ in named))
 

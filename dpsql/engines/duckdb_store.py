@@ -5,6 +5,8 @@ from typing import Protocol
 from dpsql.dialects.connection import Connection
 
 DATABASE = "private"
+# In a table's definition. Such a column may read the clock, and so makes its table a view.
+GENERATED = "GENERATED ALWAYS"
 
 
 class Store(Protocol):

@@ -33,7 +33,7 @@ _EXTREME = re.compile(r"\d{10}|\d{5}-|\(BC\)|inf|nan|e\+\d\d")
 
 
 def difference(query: Query, found: Result, wanted: Rows) -> str | None:
-    if found.columns != wanted.names:
+    if [*map(_name, found.columns)] != [*map(_name, wanted.names)]:
         return f"names: {found.columns} for {wanted.names}"
     names = _plain(unwidened(found, wanted.types))
     if names != _plain(wanted.types) and not _retyped(query.sql, found):
@@ -59,6 +59,11 @@ def difference(query: Query, found: Result, wanted: Rows) -> str | None:
     if any("present or not" in note for note in found.notes):
         unmatched = [row for row in unmatched if None not in row]
     return f"rows: {extra[:3]} for {unmatched[:3]}" if extra or unmatched else None
+
+
+def _name(name: str) -> object:
+    """DuckDB itself lists the items of a REPLACE in an order that varies."""
+    return sorted(name) if " REPLACE (" in name else name
 
 
 def unwidened(result: Result, others: list[str]) -> list[str]:
