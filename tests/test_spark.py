@@ -1,6 +1,7 @@
 """A caller's Spark session: its settings, its tables that change, its errors, and cancelling."""
 
 import logging
+import os
 import re
 import threading
 
@@ -65,6 +66,16 @@ def test_the_callers_session_is_read_as_it_is_now_and_left_as_it_was(spark, view
         assert len(session.history()) == 2  # with no data_version, nothing is replayed
     assert dict(spark.conf.getAll) == before
     assert [row.tableName for row in spark.sql("SHOW TABLES").collect()] == ["Events"]
+
+
+@full
+def test_the_callers_session_stays_the_active_one(spark, connect):
+    spark.createDataFrame([(1, 1)], "id INT, town INT").createTempView("people")
+    with connect(PEOPLE) as session:
+        assert value(session, f"{COUNT} JOIN range(3) ON range = town") == 1
+    if "DPSQL_TEST_SPARK" not in os.environ:
+        assert spark.getActiveSession() is spark
+        assert spark._jvm.SparkSession.active().equals(spark._jsparkSession)
 
 
 @full
@@ -139,14 +150,29 @@ def test_a_public_join_reads_the_rows_that_its_cap_came_from(spark, view, connec
 
 
 @full
-def test_a_column_that_changes_its_type_costs_nothing_and_is_read_anew(view, connect):
+def test_a_column_that_changes_its_type_is_read_anew(view, connect, monkeypatch):
     view("people", people((1, 1)))
     with connect(PEOPLE) as session:
         view("people", people((1, 2**40)))
-        with pytest.raises(dpsql.DataError, match="columns of people have changed"):
-            session.query(f"{COUNT} WHERE town > 5")
+        with monkeypatch.context() as between_check_and_use:
+            between_check_and_use.setattr("dpsql.release.Curator.stale", lambda *_: False)
+            with pytest.raises(dpsql.DataError, match="columns of people have changed"):
+                session.query(f"{COUNT} WHERE town > 5")
         assert session.history() == []
         assert value(session, f"{COUNT} WHERE town > 5") == 1
+        view("people", people((1, 1)))
+        assert value(session, f"{COUNT} WHERE town > 5") == 0
+
+
+@full
+def test_a_query_asked_again_of_a_table_that_is_gone_costs_nothing(spark, view, connect):
+    view("people", people((1, 1)))
+    with connect(PEOPLE) as session:
+        assert value(session, COUNT) == 1
+        spark.sql("DROP VIEW people")
+        with pytest.raises(dpsql.SchemaError, match="no table or view people"):
+            value(session, COUNT)
+        assert len(session.history()) == 1
 
 
 @full
@@ -207,6 +233,29 @@ def test_what_spark_cannot_run_safely_is_refused_for_free(view, connect, conditi
         with pytest.raises(dpsql.QueryRefused, match=message):
             session.query(f"{COUNT} WHERE {condition}")
         assert session.history() == []
+
+
+@full
+def test_a_public_subquerys_collation_is_followed_or_refused(view, connect):
+    view("t", "SELECT * FROM VALUES ('ab'), ('AB'), ('áb'), (CAST(X'41ff' AS STRING)) t(word)")
+    view("p", "SELECT * FROM VALUES ('aB'), ('Ab') p(name)")
+    tables = """t: {privacy_unit: row, columns: {word: {type: text}}}
+p: {public: true, columns: {name: {type: text, unique: true}}}"""
+    forms = [
+        "t WHERE word = (SELECT min(name) COLLATE {} FROM p)",
+        "t WHERE word IN (SELECT name COLLATE {} FROM p)",
+        "t JOIN (SELECT name COLLATE {} AS name FROM p) ON name = word",
+    ]
+    counts = [f"SELECT count(*) FROM {form}" for form in forms]
+    with connect(tables) as session:
+        for count in counts:
+            with pytest.raises(dpsql.QueryRefused, match="NOACCENT"):
+                session.query(count.format("NOACCENT"))
+        folded = "SELECT word || (SELECT '' COLLATE NOCASE FROM p LIMIT 1) AS v FROM t"
+        with pytest.raises(dpsql.QueryRefused, match="join under the collation"):
+            session.query(f"SELECT count(*) FROM ({folded}) JOIN p ON v = name")
+        assert session.history() == []
+        assert [value(session, count.format("NOCASE")) for count in counts] == [2, 2, 4]
 
 
 def test_cancel_stops_the_job(view, connect):

@@ -14,7 +14,7 @@ from dpsql import DataError, QueryRefused
 from dpsql.dialects import duckdb as in_duckdb
 from dpsql.dialects import spark_dates, spark_numbers
 from dpsql.dialects.spark import _SPELLINGS, grid_sql, sql
-from dpsql.dialects.spark_literals import received, restored, returned, sent, type_name
+from dpsql.dialects.spark_literals import identifier, received, restored, returned, sent, type_name
 from dpsql.dialects.spark_regexps import check_backtracking
 from dpsql.engines.relations import select
 from dpsql.engines.spark_session import Spark
@@ -50,7 +50,8 @@ class SparkBench:
             stored = received(f"c{i}", column.type)
             return f"CASE c0 % 9 {whens} ELSE {stored} END" if odd and beyond else stored
 
-        self.source = f"({select((f'{value(i, c)} AS {sql(c)}' for i, c in numbered), 'stored')})"
+        named = (f"{value(i, c)} AS {identifier(c.name)}" for i, c in numbered)
+        self.source = f"({select(named, 'stored')})"
 
     def run(self, items):
         query = select((f"{item} AS v{i}" for i, item in enumerate(items)), self.source)
@@ -151,6 +152,11 @@ def test_no_expression_fails_on_any_row(hostile, request):
         assert [text for (text, _), ok in zip(batch, types[0].as_py(), strict=True) if not ok] == []
 
 
+def test_rounding_up_to_a_39th_digit_is_null(hostile):
+    rounded = hostile.written(["round(i128, -1)", "round(d38_0, -18)"])
+    assert hostile.differences(rounded) == []
+
+
 def test_the_search_catches_a_missing_guard(hostile, monkeypatch):
     monkeypatch.setattr(spark_dates, "bounded", lambda time, _: time)
     with pytest.raises(DataError):
@@ -229,6 +235,16 @@ REGEXPS = [
 def test_a_pattern_that_could_backtrack_for_long_is_refused(bounded, text):
     with pytest.raises(QueryRefused, match=r"backtrack|repeats a group"):
         check_backtracking(bounded.bench.lower(text))
+
+
+def deep(repeats: int) -> str:
+    return f"regexp_matches(if(a > 0, '{'a ' * 9}', ''), '(" + r"\b" * 240 + f".){{{repeats}}}')"
+
+
+def test_a_pattern_that_could_overflow_javas_stack_is_refused(bounded):
+    with pytest.raises(QueryRefused, match="this many parts"):
+        sql(bounded.bench.lower(deep(16)))
+    assert bounded.differences(bounded.written([deep(2)])) == []
 
 
 def test_everyday_patterns_take_linear_time_on_a_long_row(bounded):

@@ -52,6 +52,8 @@ RAW_LITERALS = "spark.sql.parser.escapedStringLiterals"
 
 
 def sql(expr: Expr) -> str:
+    if "noaccent" in expr.type.collation:
+        raise unsupported("Text under the collation NOACCENT", "Leave that COLLATE out.")
     if isinstance(expr, Column):
         return identifier(expr.name)
     if isinstance(expr, Constant):
@@ -91,7 +93,8 @@ def grid_sql(value: Column, step: Fraction, low: int, high: int) -> str:
 def _operand(call: Call, arg: Expr) -> str:
     """Spark's text can hold any bytes, and its functions raise on some that are no UTF-8."""
     stored = isinstance(arg, Column) or (isinstance(arg, Call) and arg.name in _LOGIC)
-    if arg.type.kind == "text" and stored and (call.name not in _LOGIC or arg.type.collation):
+    as_bytes = call.name in _LOGIC and not any(each.type.collation for each in call.args)
+    if arg.type.kind == "text" and stored and not as_bytes:
         return f"make_valid_utf8({sql(arg)})"
     return sql(arg)
 

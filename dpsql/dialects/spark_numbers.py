@@ -89,6 +89,9 @@ def _rounding(expr: Call, x: str, *_: str) -> str:
         if expr.name == "trunc":
             down, up = (_result(f"{way}({x}, {digits})", expr) for way in ("floor", "ceil"))
             return f"CASE WHEN {x} < 0 THEN {up} ELSE {down} END"
+        most = types.MAX_EXACT - 10**-digits // 2 if digits < 0 else types.MAX_EXACT
+        if value.type.limit > most and not value.type.scale:  # Spark raises on a 39th digit
+            x = between(x, f"-{most}BD", f"{most}BD")
         return _result(f"{expr.name}({x}, {digits})", expr)
     x, whole, unit = retyped(x, value.type, types.DOUBLE), _WHOLE[expr.name], 10 ** abs(digits)
     if digits > 0:

@@ -14,6 +14,7 @@ from dpsql.dialects.spark_literals import unsupported
 _ANY = r"[\x{0}-\x{10ffff}]"
 _MOST_GROUP_REPEATS = 20
 _MOST_DEPTH = 20
+_MOST_FRAMES = 3000  # of Java's stack, which holds some 10,000
 _BEYOND = 128  # stands for every character outside ASCII
 _ALL = frozenset(range(_BEYOND + 1))
 
@@ -90,6 +91,8 @@ class Pattern:
         self._tokens: list[str] = _TOKEN.findall(text)[::-1]
         self.groups = 0
         choices = self._choices(0)
+        if _frames(choices) > _MOST_FRAMES:
+            raise unsupported("A pattern with this many parts and repeats", "Shorten it.")
         self._parts = [_Part(f"(?:{_spelled(choices)})", choices=choices)]
         self._anchored = whole or all(parts and parts[0].java == r"\A" for parts in choices)
         self._linear = whole and self._wildcards(choices)
@@ -159,6 +162,18 @@ class Pattern:
 
 def _spelled(choices: Sequence[Sequence[_Part]]) -> str:
     return "|".join("".join(part.java for part in parts) for parts in choices)
+
+
+def _frames(choices: Sequence[Sequence[_Part]]) -> int:
+    """Return how deep Java may recurse, which it does for each part that it has matched."""
+
+    def depth(part: _Part) -> int:
+        if part.members:  # a count recurses wherever characters of two widths meet
+            return 1 + (part.most or part.least) - part.least
+        inside = _frames(part.choices) if part.choices else 1
+        return (part.most or 1) * (inside + 5)  # a group, as which a boundary is written too
+
+    return max(sum(map(depth, parts)) for parts in choices)
 
 
 def _member(named: str, low: str, high: str) -> tuple[str, frozenset[int], bool]:

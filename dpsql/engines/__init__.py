@@ -66,3 +66,8 @@ class Engine(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+def might_name(sql: str | None, table: str) -> bool:
+    """Return whether `Engine.stale` has to look at a table, given by its key in the schema."""
+    return sql is None or not table.isidentifier() or table in sql.lower()

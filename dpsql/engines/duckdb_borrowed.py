@@ -17,6 +17,7 @@ import duckdb
 from dpsql.cancellation import check_cancelled, interruptible
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import identifier, quote
+from dpsql.engines import might_name
 from dpsql.engines.duckdb_defaults import Defaults, stored_rows
 from dpsql.engines.duckdb_store import DATABASE
 from dpsql.engines.duckdb_tables import collations, has_collation, stored_column, table_sql
@@ -188,7 +189,7 @@ class Borrowed:
 
     def stale(self, sql: str | None) -> bool:
         # Reading every public table for each query would cost more than most queries do.
-        named = [key for key in self._digests if _might_name(sql, key)]
+        named = [key for key in self._digests if might_name(sql, key)]
         try:
             with self._turn:
                 self._transaction()  # so that a busy connection fails before the charge
@@ -204,10 +205,6 @@ class Borrowed:
     def close(self) -> None:
         self.connection.close()
         self._spill.cleanup()
-
-
-def _might_name(sql: str | None, table: str) -> bool:
-    return sql is None or not table.isidentifier() or table in sql.lower()
 
 
 def _unread(table: Table, error: duckdb.Error) -> Error:

@@ -9,11 +9,10 @@ import duckdb
 
 from dpsql.cancellation import check_cancelled
 from dpsql.dialects.spark import sql
-from dpsql.dialects.spark_literals import restored
+from dpsql.dialects.spark_literals import restored, unsupported
 from dpsql.dialects.spark_regexps import check_backtracking
-from dpsql.engines import ExactGroups
+from dpsql.engines import ExactGroups, might_name
 from dpsql.engines.duckdb import DuckDBEngine
-from dpsql.engines.duckdb_borrowed import _might_name
 from dpsql.engines.duckdb_sql import key_order, leaving_keys
 from dpsql.engines.relations import select
 from dpsql.engines.spark_keys import verify_attributes, verify_keys
@@ -26,7 +25,7 @@ from dpsql.engines.sums import Shape, exact_groups
 from dpsql.errors import DataError, Error, QueryFailed, QueryRefused, SchemaError
 from dpsql.plan.expr import Call, Column, Constant, Expr, string, walk
 from dpsql.plan.measurement import Measurement
-from dpsql.plan.relations import Relation, Scan
+from dpsql.plan.relations import Match, Relation, Scan
 from dpsql.plan.types import TIMESTAMP
 from dpsql.schema import Schema
 
@@ -79,6 +78,9 @@ class SparkEngine:
         steps: list[Measurement | Relation] = [measurement, *measurement.source.walk()]
         exprs = [expr for step in steps for expr in step.expressions]
         check_backtracking(*exprs)
+        pairs = (pair for step in steps if isinstance(step, Match) for pair in step.pairs)
+        if any(a.type.collation or b.type.collation for a, b in pairs):  # counted bytewise
+            raise unsupported("A join under the collation of a subquery's value", "Use lower().")
         self.sql(measurement)
         trials = sorted({sql(trial) for e in exprs for n in walk(e) if (trial := _trial(n))})
 
@@ -155,7 +157,17 @@ class SparkEngine:
         return None
 
     def stale(self, sql: str | None) -> bool:
-        return self._in_doubt or self.public.changed(partial(_might_name, sql))
+        """A table that is gone, or a session that has stopped, is found here before the charge."""
+        named = {key: table for key, table in self._tables.items() if might_name(sql, key)}
+
+        def differs(session: Any) -> bool:
+            same_columns = all(table.is_unchanged(session) for table in named.values())
+            return not same_columns or self.public.changed(session, named)
+
+        try:
+            return self._in_doubt or (bool(named) and self._spark.work(differs, _unverified()))
+        except DataError:
+            return True  # opening it again says what is wrong
 
     def close(self) -> None:
         self.public.close()

@@ -7,7 +7,7 @@ is lost fails the query, and is never computed again from the table.
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -26,7 +26,7 @@ from dpsql.engines.duckdb_relations import DuckDBWriter
 from dpsql.engines.relations import select
 from dpsql.engines.spark_keys import verify_keys
 from dpsql.engines.spark_relations import SparkWriter, view_of
-from dpsql.engines.spark_session import Spark
+from dpsql.engines.spark_session import Spark, frame
 from dpsql.errors import DataError, Error
 from dpsql.plan.expr import Expr
 from dpsql.plan.measurement import MAX_PUBLIC_GROUPS, KeyValue
@@ -96,20 +96,13 @@ class SparkPublic:
                 tables[node.table] = f"global_temp.{self._snapshot(session, node).view}"
         return replace(writer, tables=tables)
 
-    def changed(self, named: Callable[[str], bool]) -> bool:
+    def changed(self, session: Any, named: Container[str]) -> bool:
         """Return whether any of these tables differs from its snapshot."""
-        if not (taken := {key: s for key, s in dict(self._snapshots).items() if named(key)}):
+        if not (taken := {key: s for key, s in dict(self._snapshots).items() if key in named}):
             return False
         scans, tables = self._writer.catalog.scans, self._writer.tables
-
-        def differs(session: Any) -> bool:
-            now = _digests(session, [(scans[key], tables[key]) for key in taken])
-            return now != [snapshot.digest for snapshot in taken.values()]
-
-        try:
-            return self._spark.work(differs, _unread())
-        except DataError:
-            return True  # opening it again says what is wrong
+        now = _digests(session, [(scans[key], tables[key]) for key in taken])
+        return now != [snapshot.digest for snapshot in taken.values()]
 
     def close(self) -> None:
         def drop(session: Any) -> None:
@@ -143,7 +136,7 @@ class SparkPublic:
             send_frozen(cursor, frozen)
             source = DuckDBWriter({}).source(frozen, frozen.columns)
             rows = cursor.sql(select(values, source)).to_arrow_table()
-        _small(session.createDataFrame(rows), len(rows)).createOrReplaceTempView(view_of(frozen))
+        _small(frame(session, rows), len(rows)).createOrReplaceTempView(view_of(frozen))
 
     def _answer(
         self, relation: Relation, exprs: tuple[Expr, ...], around: tuple[str, ...], local: str

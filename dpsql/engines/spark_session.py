@@ -46,6 +46,7 @@ _SETTINGS = {
 # pyspark logs the text of an error as it raises it, and that text can quote a row.
 _working: ContextVar[bool] = ContextVar("working in Spark", default=False)
 _LOGGERS = ("SQLQueryContextLogger", "DataFrameQueryContextLogger")
+_activating = threading.Lock()
 
 
 def _is_the_callers(_: logging.LogRecord) -> bool:
@@ -104,7 +105,7 @@ class Spark:
     @contextmanager
     def _session(self) -> Iterator[Any]:
         given = self._given
-        if "_jsparkSession" in getattr(given, "__dict__", ()):
+        if _is_classic(given):
             yield type(given)(given.sparkContext, given._jsparkSession.cloneSession(), _SETTINGS)
             return
         session = _remote(given) if isinstance(given, str) else _impatient(given.cloneSession())
@@ -121,6 +122,24 @@ class Spark:
                 wait(session.client._release_futures, _CONNECT_SECONDS)
                 session.client.release_session()
             session.client.close()
+
+
+def frame(session: Any, rows: Any) -> Any:
+    """Return Arrow rows as a data frame. pyspark would leave our session as the active one."""
+    if not _is_classic(session):
+        return session.createDataFrame(rows)
+    in_python, in_java = type(session), session._get_j_spark_session_class(session._jvm)
+    with _activating:
+        active, java_active = in_python._activeSession, in_java.getActiveSession()
+        try:
+            return session.createDataFrame(rows)
+        finally:
+            in_python._activeSession = active
+            in_java.setActiveSession(java_active.get() if java_active.isDefined() else None)
+
+
+def _is_classic(session: Any) -> bool:
+    return "_jsparkSession" in getattr(session, "__dict__", ())
 
 
 @contextmanager
