@@ -96,6 +96,7 @@ def repeat_a_key(view, connect) -> dpsql.Session:
     return session
 
 
+@full
 def test_a_key_that_stops_holding_fails_whatever_the_filter_and_then_for_free(view, connect):
     with repeat_a_key(view, connect) as session:
         with pytest.raises(dpsql.DataError, match=r"(?s)charge stands.*people.id is a key"):
@@ -258,6 +259,7 @@ p: {public: true, columns: {name: {type: text, unique: true}}}"""
         assert [value(session, count.format("NOCASE")) for count in counts] == [2, 2, 4]
 
 
+@full
 def test_cancel_stops_the_job(view, connect):
     view("t", "SELECT id FROM range(1000000000000000)")
     with connect(f"t: {{privacy_unit: row, columns: {{id: {ID}}}}}") as session:

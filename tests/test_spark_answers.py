@@ -46,7 +46,7 @@ QUERIES = test_people.QUERIES | {
 
 @pytest.mark.parametrize(
     "sql",
-    sliced(QUERIES, "moments through a link", "public keys rolled up", "latest row"),
+    sliced(QUERIES, "moments through a link"),
 )
 def test_answer_equals_duckdbs(session, database, sql):
     assert_matches_duckdb(session, database, sql)
@@ -111,6 +111,7 @@ def test_sums_beyond_64_bits_are_exact(large):
     assert_same_cells(*large, "SELECT var(x), sum(x) FROM t")
 
 
+@full
 def test_the_comparison_catches_a_sum_that_wraps_around(large, monkeypatch):
     monkeypatch.setattr(spark_sql, "_LIMB_BITS", 63)
     with pytest.raises(AssertionError):

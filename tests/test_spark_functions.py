@@ -114,7 +114,7 @@ def amount(request, usual: int, in_full: int) -> tuple[int, int]:
 
 
 def test_functions_agree_with_duckdb(bounded, request):
-    batches = bounded.drawn(*amount(request, 40, 400), BOUNDED_LEAVES)
+    batches = bounded.drawn(*amount(request, 20, 400), BOUNDED_LEAVES)
     assert [wrong for batch in batches for wrong in bounded.differences(batch)] == []
 
 
@@ -138,13 +138,14 @@ def test_corners_agree_with_duckdb(bounded):
     assert bounded.differences(bounded.written(re.split(r"[;\n] +", CORNERS.strip()))) == []
 
 
+@full
 def test_the_comparison_notices_sparks_own_division(bounded, monkeypatch):
     monkeypatch.setitem(_SPELLINGS, "/", spark_numbers.template("({} / {})"))
     assert bounded.differences(bounded.written(["a / (b - 3)"]))
 
 
 def test_no_expression_fails_on_any_row(hostile, request):
-    for batch in hostile.drawn(*amount(request, 40, 400), HOSTILE_LEAVES, depth=3):
+    for batch in hostile.drawn(*amount(request, 20, 400), HOSTILE_LEAVES, depth=3):
         values = [returned(sql(expr), expr.type) for _, expr in batch]
         # The guards above an expression rely on its type.
         typed = [f"typeof({sql(e)}) = typeof(CAST(NULL AS {type_name(e.type)}))" for _, e in batch]
@@ -241,12 +242,14 @@ def deep(repeats: int) -> str:
     return f"regexp_matches(if(a > 0, '{'a ' * 9}', ''), '(" + r"\b" * 240 + f".){{{repeats}}}')"
 
 
+@full
 def test_a_pattern_that_could_overflow_javas_stack_is_refused(bounded):
     with pytest.raises(QueryRefused, match="this many parts"):
         sql(bounded.bench.lower(deep(16)))
     assert bounded.differences(bounded.written([deep(2)])) == []
 
 
+@full
 def test_everyday_patterns_take_linear_time_on_a_long_row(bounded):
     accepted = [
         r"{} ~ '^[\w.]+@[\w-]+\.[a-z]{{2,}}$'",

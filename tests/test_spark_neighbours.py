@@ -60,6 +60,7 @@ def test_a_person_far_over_the_cap_changes_only_the_sensitivity():
     heavy_neighbours()
 
 
+@full
 def test_the_check_catches_people_who_are_not_weighted(monkeypatch):
     weighted = spark_sql._weighted
     monkeypatch.setattr(
@@ -69,6 +70,7 @@ def test_the_check_catches_people_who_are_not_weighted(monkeypatch):
         heavy_neighbours()
 
 
+@full
 def test_a_view_that_differs_each_time_is_weighted_by_the_rows_that_are_added(tmp_path):
     """If the rows were counted in one reading and added in another, the total would vary."""
     tables = "t: {privacy_unit: who, max_rows: 2, columns: {who: {type: integer}}}"
