@@ -107,6 +107,7 @@ def large(tmp_path_factory):
         yield spark, duck
 
 
+@full
 def test_sums_beyond_64_bits_are_exact(large):
     assert_same_cells(*large, "SELECT var(x), sum(x) FROM t")
 
