@@ -118,7 +118,8 @@ def test_collations_hold_however_they_are_spelled_and_through_public_subqueries(
         tmp_path,
         """CREATE TABLE t (a TEXT COLLATE NOCASE, b TEXT COLLATE nocase, c TEXT);
         CREATE TABLE l (w TEXT COLLATE NoCase);
-        INSERT INTO t VALUES ('x', 'X', 'x'), ('y', 'Y', 'y'); INSERT INTO l VALUES ('X'), ('Z')""",
+        INSERT INTO t VALUES ('x', 'X', 'x'), ('y', 'Y', 'y'); INSERT INTO t FROM t;
+        INSERT INTO l VALUES ('X'), ('Z')""",
         "t: {privacy_unit: row, columns: {a: {type: text}, b: {type: text}, c: {type: text}}}\n"
         "l: {public: true, columns: {w: {type: text}}}",
     )
@@ -127,7 +128,42 @@ def test_collations_hold_however_they_are_spelled_and_through_public_subqueries(
     counts |= {f"JOIN {first} ON w = c": 1, f"JOIN {first} ON w = b": 1, f"WHERE c = {first}": 1}
     with database.connect() as session:
         for rest, count in counts.items():
-            assert session.query(f"SELECT count(*) FROM t {rest}", epsilon=HUGE).rows == [(count,)]
+            assert session.query(f"SELECT count(*) FROM t {rest}", epsilon=HUGE).rows == [
+                (2 * count,)
+            ]
+        keyed = session.query(
+            f"SELECT c, count(*) FROM t WHERE c = {first} GROUP BY c", epsilon=HUGE
+        )
+        assert keyed.rows == [("x", 2)]
+
+
+def test_a_collated_constant_cannot_hide_a_joins_fan_out(tmp_path):
+    database = build(
+        tmp_path,
+        "CREATE TABLE t AS SELECT 'ab' AS w; CREATE TABLE p AS SELECT unnest(['ab', 'Ab', 'AB']) n",
+        "t: {privacy_unit: row, columns: {w: {type: text}}}\n"
+        "p: {public: true, columns: {n: {type: text, unique: true}}}",
+    )
+    folded = "SELECT w || (SELECT '' COLLATE NOCASE FROM p LIMIT 1) AS v FROM t"
+    with database.connect() as session:
+        for rest in ("JOIN p ON v = n", "JOIN p ON v || '' = n", ", p WHERE upper(v) = n"):
+            (measurement,) = measurements(session, f"SELECT count(*) FROM ({folded}) {rest}")
+            cells = before_noise(session, measurement)
+            assert 0 < sum(*cells.groups.values()) <= cells.sensitivity
+
+
+def test_a_collated_constant_charges_every_cell_that_it_could_match(tmp_path):
+    database = build(
+        tmp_path,
+        "CREATE TABLE t AS SELECT 'AB' AS w",
+        "t: {privacy_unit: row, columns: {w: {type: text, values: [ab, cd]}}}",
+        "{epsilon: 9, partition_by: [t.w]}",
+    )
+    with database.connect() as session:
+        for text in ("ab", "cd"):
+            folded = f"(SELECT x COLLATE NOCASE FROM (VALUES ('{text}')) v(x))"
+            session.query(f"SELECT count(*) FROM t WHERE w = {folded}", epsilon=1)
+        assert session.budget().spent == 2
 
 
 @pytest.mark.parametrize("key", ["k", "'key ' || k"])

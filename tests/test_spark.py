@@ -252,9 +252,6 @@ p: {public: true, columns: {name: {type: text, unique: true}}}"""
         for count in counts:
             with pytest.raises(dpsql.QueryRefused, match="NOACCENT"):
                 session.query(count.format("NOACCENT"))
-        folded = "SELECT word || (SELECT '' COLLATE NOCASE FROM p LIMIT 1) AS v FROM t"
-        with pytest.raises(dpsql.QueryRefused, match="join under the collation"):
-            session.query(f"SELECT count(*) FROM ({folded}) JOIN p ON v = name")
         assert session.history() == []
         assert [value(session, count.format("NOCASE")) for count in counts] == [2, 2, 4]
 

@@ -9,7 +9,7 @@ import duckdb
 
 from dpsql.cancellation import check_cancelled
 from dpsql.dialects.spark import sql
-from dpsql.dialects.spark_literals import restored, unsupported
+from dpsql.dialects.spark_literals import restored
 from dpsql.dialects.spark_regexps import check_backtracking
 from dpsql.engines import ExactGroups, might_name
 from dpsql.engines.duckdb import DuckDBEngine
@@ -25,7 +25,7 @@ from dpsql.engines.sums import Shape, exact_groups
 from dpsql.errors import DataError, Error, QueryFailed, QueryRefused, SchemaError
 from dpsql.plan.expr import Call, Column, Constant, Expr, string, walk
 from dpsql.plan.measurement import Measurement
-from dpsql.plan.relations import Match, Relation, Scan
+from dpsql.plan.relations import Relation, Scan
 from dpsql.plan.types import TIMESTAMP
 from dpsql.schema import Schema
 
@@ -78,9 +78,6 @@ class SparkEngine:
         steps: list[Measurement | Relation] = [measurement, *measurement.source.walk()]
         exprs = [expr for step in steps for expr in step.expressions]
         check_backtracking(*exprs)
-        pairs = (pair for step in steps if isinstance(step, Match) for pair in step.pairs)
-        if any(a.type.collation or b.type.collation for a, b in pairs):  # counted bytewise
-            raise unsupported("A join under the collation of a subquery's value", "Use lower().")
         self.sql(measurement)
         trials = sorted({sql(trial) for e in exprs for n in walk(e) if (trial := _trial(n))})
 

@@ -94,7 +94,9 @@ class Subqueries:
         self._compiler.public(query, block.scope)
         value = exp.Exists(this=query) if exists else exp.Subquery(this=query)
         _, frozen = self._context.freeze(exp.Select(expressions=[value]), block.scope)
-        return Constant(frozen.values[0][0], frozen.header[0].type)
+        found = Constant(frozen.values[0][0], frozen.header[0].type)
+        # Text that equals a collated constant need not be that constant, so it is no literal.
+        return call("coalesce", found, found) if found.type.collation else found
 
     def _matching(self, block: Block, subjects: list[Expr], query: exp.Expr) -> _Matching:
         node, conditions, frozen = query.copy(), [], None

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from dpsql.errors import QueryRefused
-from dpsql.plan.expr import Call, Column, Constant, Expr, columns, conjuncts
+from dpsql.plan.expr import Call, Column, Constant, Expr, columns, conjuncts, walk
 
 JoinKind = Literal["inner", "left", "full", "semi", "anti"]
 
@@ -92,7 +92,7 @@ def plain(expr: Expr) -> Expr:
 
 
 def reads_collated(expr: Expr) -> bool:
-    return any(column.type.collation for column in columns(expr))
+    return any(node.type.collation for node in walk(expr) if not isinstance(node, Call))
 
 
 def equalities(

@@ -22,7 +22,7 @@ from dpsql.plan import types
 from dpsql.plan.expr import Call, Column, Constant, Expr, columns, substituted
 from dpsql.plan.functions import call
 from dpsql.plan.measurement import KeyValue
-from dpsql.plan.ownership import plain
+from dpsql.plan.ownership import plain, reads_collated
 from dpsql.plan.relations import Filter, Frozen, Join, Match, Project, Relation, Scan, UnionAll
 
 # The combinations of values that expressions take on a public relation; None if too many.
@@ -150,7 +150,8 @@ def _meant(expr: Expr, meanings: Meanings) -> tuple[Expr, ...]:
     """Return what an expression may be, in terms of the partition columns; none if unknown."""
     read = columns(expr)
     choices = [meanings.get(column, ()) for column in read]
-    if np.prod([len(each) for each in choices], dtype=float) > _MOST_MEANINGS:
+    # Under a collation, a constant equals values that no point stands for.
+    if reads_collated(expr) or np.prod([*map(len, choices)], dtype=float) > _MOST_MEANINGS:
         return ()
     meant = (substituted(expr, dict(zip(read, each, strict=True))) for each in product(*choices))
     return tuple(meant)
