@@ -19,7 +19,8 @@ import dpsql
 from dpsql.cli import main
 from dpsql.data import Data
 from dpsql.demo import create_shop
-from dpsql.engines import duckdb_census, duckdb_sql
+from dpsql.engines.duckdb import census
+from dpsql.engines.duckdb import sums as duckdb_sums
 from dpsql.owner.audit import audit, neighbours, trials
 from dpsql.plan.measurement import Measurement
 from dpsql.privacy import gaussian, laplace
@@ -203,7 +204,7 @@ def test_confidence_bound_is_below_clopper_pearsons_and_near_it():
 
 
 def test_catches_no_clipping(basic, monkeypatch):
-    monkeypatch.setattr(duckdb_sql, "clip_sql", lambda column, *_: f'"{column.name}"')
+    monkeypatch.setattr(duckdb_sums, "clip_sql", lambda column, *_: f'"{column.name}"')
     found = report(basic, "SELECT SUM(income) FROM survey", "--statistical")
     assert (found["declared"], found["observed"]) == (1000, 1990)
     assert violated(found) == {"sum", "L1 change", "lower bound on ε"}
@@ -219,7 +220,7 @@ def test_catches_no_cap(basic, monkeypatch):
 def test_catches_a_sum_in_which_one_person_moves_the_others(basic, monkeypatch):
     """Nobody's own contribution is too large here, so only real neighbours show it."""
     by_rank = "CASE WHEN count(*) OVER () = 200 THEN 1 ELSE 0 END"
-    monkeypatch.setattr(duckdb_sql, "clip_sql", lambda *_: by_rank)
+    monkeypatch.setattr(duckdb_sums, "clip_sql", lambda *_: by_rank)
     assert report(basic, "SELECT SUM(income) FROM survey")["observed"] == 200
 
 
@@ -247,9 +248,9 @@ def test_catches_no_threshold(request, monkeypatch, accounting):
 
 def test_catches_a_fast_path_that_skips_the_heavy_people(basic, monkeypatch):
     def uncorrected(measurement, rows, writer, known, *_):
-        return duckdb_sql.plain_sql(measurement, rows, writer, known)
+        return duckdb_sums.plain_sql(measurement, rows, writer, known)
 
-    monkeypatch.setattr(duckdb_census, "corrected_sql", uncorrected)
+    monkeypatch.setattr(census, "corrected_sql", uncorrected)
     done = run(basic, "SELECT COUNT(*) FROM orders")
     assert done.exit_code == 1
     assert done.stdout.endswith("FAILED with 1 violation: fast path.\n")

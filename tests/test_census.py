@@ -18,8 +18,8 @@ from worlds import cases, database_of
 import dpsql
 from benchmarks.data import Dataset
 from benchmarks.events import QUERIES, build_events
-from dpsql.engines import duckdb_heavy
-from dpsql.engines.duckdb_census import Census
+from dpsql.engines.duckdb import heavy
+from dpsql.engines.duckdb.census import Census
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.reductions import Reduction
 from dpsql.plan.relations import Group
@@ -78,7 +78,7 @@ def search(world, examples: int) -> list[str]:
     ("name", "few_rows"), [("declared caps", 0), ("text ids under a collation", 100)]
 )
 def test_fast_path_is_taken_on_tables_and_gives_the_general_paths_sums(name, few_rows, monkeypatch):
-    monkeypatch.setattr(duckdb_heavy, "FEW_ROWS", few_rows)
+    monkeypatch.setattr(heavy, "FEW_ROWS", few_rows)
     taken = search(crowds.WORLDS[name], 7)
     corrected = sum("AS weight" in sql for sql in taken)
     assert corrected >= 5, "Too few measurements met a heavy person"
@@ -87,7 +87,7 @@ def test_fast_path_is_taken_on_tables_and_gives_the_general_paths_sums(name, few
 
 @pytest.mark.parametrize("caps", ["declared", "chosen"])
 def test_long_tail_gives_the_general_sums_while_threads_grow_the_copy(caps, tmp_path, monkeypatch):
-    monkeypatch.setattr(duckdb_heavy, "FEW_ROWS", 0)
+    monkeypatch.setattr(heavy, "FEW_ROWS", 0)
     build_events(path := tmp_path / "events.duckdb", 60_000)
     schema = Dataset("events", None).schema.read_text("utf-8")
     path.with_suffix(".yaml").write_text(

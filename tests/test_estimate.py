@@ -13,8 +13,8 @@ import pytest
 from click.testing import CliRunner
 
 from dpsql.cli import main
-from dpsql.engines.duckdb import DuckDBEngine
-from dpsql.engines.duckdb_relations import DuckDBWriter
+from dpsql.engines.duckdb.engine import DuckDBEngine
+from dpsql.engines.duckdb.relations import DuckDBWriter
 from dpsql.ledger import Ledger
 from dpsql.owner.drafting import bins, counting, proposals
 from dpsql.privacy.cost import Cost

@@ -10,8 +10,8 @@ from test_sources import borrow, one
 import dpsql
 from benchmarks.data import Dataset
 from benchmarks.events import QUERIES, build_events
-from dpsql.engines.duckdb_defaults import Defaults
-from dpsql.engines.duckdb_live import LiveEngine
+from dpsql.engines.duckdb.defaults import Defaults
+from dpsql.engines.duckdb.live import LiveEngine
 from dpsql.errors import QueryCancelled
 
 TABLE = """t: {privacy_unit: who, max_rows: 2, columns: {who: {type: text}, word: {type: text},
@@ -29,7 +29,7 @@ HAZARDS = {
 @pytest.fixture(autouse=True)
 def copied(monkeypatch):
     """Count every table as large, and list the times that rows are copied all the same."""
-    monkeypatch.setattr("dpsql.engines.duckdb_borrowed.MANY_ROWS", 0)
+    monkeypatch.setattr("dpsql.engines.duckdb.borrowed.MANY_ROWS", 0)
     times, bring = [], LiveEngine._bring
     monkeypatch.setattr(LiveEngine, "_bring", lambda *args: times.append(1) or bring(*args))
     return times

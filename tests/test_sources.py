@@ -23,7 +23,7 @@ from test_docs import blocks
 import dpsql
 from dpsql import progress
 from dpsql.cli import main
-from dpsql.engines.duckdb_live import LiveEngine
+from dpsql.engines.duckdb.live import LiveEngine
 from dpsql.engines.files.store import Files
 
 SHOP = """
@@ -274,7 +274,7 @@ def test_people_are_verified_on_the_rows_measured(tmp_path, monkeypatch, table, 
         with pytest.raises(dpsql.SchemaError, match=said):
             one(session, f"{SUM} WHERE x = 2")
         # The broken twin, which trusts what it verified on opening.
-        monkeypatch.setattr("dpsql.engines.duckdb_live.verify_unique", lambda *_: None)
+        monkeypatch.setattr("dpsql.engines.duckdb.live.verify_unique", lambda *_: None)
         monkeypatch.setattr(LiveEngine, "_verify_attributes", lambda *_: None)
         assert one(session, f"{SUM} WHERE x = 2") == 2
 

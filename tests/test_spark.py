@@ -13,7 +13,8 @@ from support import AMPLE, HUGE, Database, measurements
 from test_docs import blocks
 
 import dpsql
-from dpsql.engines import spark_relations, spark_session
+from dpsql.engines.spark import relations as spark_relations
+from dpsql.engines.spark import session as spark_session
 
 pytestmark = sparks.MARKS
 

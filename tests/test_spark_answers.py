@@ -12,7 +12,7 @@ from support import assert_matches_duckdb, before_noise, build, recorded
 from worlds import database_of
 
 import dpsql
-from dpsql.engines import spark_sql
+from dpsql.engines.spark import sums as spark_sums
 from dpsql.plan.relations import Sample
 
 pytestmark = sparks.MARKS
@@ -114,6 +114,6 @@ def test_sums_beyond_64_bits_are_exact(large):
 
 @full
 def test_the_comparison_catches_a_sum_that_wraps_around(large, monkeypatch):
-    monkeypatch.setattr(spark_sql, "_LIMB_BITS", 63)
+    monkeypatch.setattr(spark_sums, "_LIMB_BITS", 63)
     with pytest.raises(AssertionError):
         assert_same_cells(*large, "SELECT var(x), sum(x) FROM t")

@@ -17,7 +17,7 @@ from dpsql.dialects.spark import _SPELLINGS, grid_sql, sql
 from dpsql.dialects.spark_literals import identifier, received, restored, returned, sent, type_name
 from dpsql.dialects.spark_regexps import check_backtracking
 from dpsql.engines.relations import select
-from dpsql.engines.spark_session import Spark
+from dpsql.engines.spark.session import Spark
 from dpsql.plan.functions import RULES
 
 pytestmark = sparks.MARKS

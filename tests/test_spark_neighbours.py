@@ -10,7 +10,7 @@ from sparks import full
 from support import Database, before_noise, build, measurements
 from test_neighbours import WORLDS, assert_neighbours, search
 
-from dpsql.engines import spark_sql
+from dpsql.engines.spark import sums as spark_sums
 from dpsql.plan.measurement import GRAIN
 
 pytestmark = sparks.MARKS
@@ -62,9 +62,9 @@ def test_a_person_far_over_the_cap_changes_only_the_sensitivity():
 
 @full
 def test_the_check_catches_people_who_are_not_weighted(monkeypatch):
-    weighted = spark_sql._weighted
+    weighted = spark_sums._weighted
     monkeypatch.setattr(
-        spark_sql, "_weighted", lambda *a: weighted(*a).replace("- coal", "- 0 * coal")
+        spark_sums, "_weighted", lambda *a: weighted(*a).replace("- coal", "- 0 * coal")
     )
     with pytest.raises(AssertionError, match="moved the cells too far"):
         heavy_neighbours()

@@ -7,21 +7,21 @@ import duckdb
 
 from dpsql.data import Data
 from dpsql.engines import Engine
-from dpsql.engines.duckdb import DuckDBEngine
-from dpsql.engines.duckdb_file import DatabaseFile, file_version
-from dpsql.engines.duckdb_store import Store
+from dpsql.engines.duckdb.engine import DuckDBEngine
+from dpsql.engines.duckdb.file import DatabaseFile, file_version
+from dpsql.engines.duckdb.store import Store
 from dpsql.errors import DataError
 from dpsql.schema import Schema
 
 
 def open_engine(data: Data, schema: Schema, memory_limit: str | None = None) -> Engine:
     if data.kind == "spark":
-        from dpsql.engines.spark import SparkEngine
+        from dpsql.engines.spark.engine import SparkEngine
 
         return SparkEngine(data.handle, schema, memory_limit)
     if data.kind == "connection":
-        from dpsql.engines.duckdb_borrowed import Borrowed
-        from dpsql.engines.duckdb_live import LiveEngine
+        from dpsql.engines.duckdb.borrowed import Borrowed
+        from dpsql.engines.duckdb.live import LiveEngine
 
         return LiveEngine(Borrowed(data.handle, schema, memory_limit), schema)
     return DuckDBEngine(open_store(data, schema, memory_limit), schema)

@@ -8,7 +8,7 @@ import duckdb
 from dpsql.data import Data
 from dpsql.dialects.connection import complaint
 from dpsql.display.text import counted
-from dpsql.engines.duckdb_tables import Stored, describe, table_sql
+from dpsql.engines.duckdb.tables import Stored, describe, table_sql
 from dpsql.engines.files.store import Files
 from dpsql.errors import DataError, SchemaError
 from dpsql.owner.check_columns import ColumnCheck, round_up

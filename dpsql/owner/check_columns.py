@@ -11,7 +11,7 @@ from typing import Any
 from dpsql.dialects.duckdb_literals import literal, quote
 from dpsql.display.figures import plain
 from dpsql.display.text import counted, shorten
-from dpsql.engines.duckdb_tables import Stored, table_sql
+from dpsql.engines.duckdb.tables import Stored, table_sql
 from dpsql.owner.findings import Finding, Level, trade_off
 from dpsql.owner.stored import Cursor
 from dpsql.plan.expr import Constant

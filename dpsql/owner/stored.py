@@ -7,8 +7,8 @@ import duckdb
 
 from dpsql.data import Data
 from dpsql.dialects.connection import complaint
-from dpsql.engines.duckdb_store import Store
-from dpsql.engines.duckdb_tables import Stored, table_sql
+from dpsql.engines.duckdb.store import Store
+from dpsql.engines.duckdb.tables import Stored, table_sql
 from dpsql.engines.opening import open_store
 from dpsql.errors import DataError, QueryFailed
 from dpsql.schema import Link, Schema, Table

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import duckdb
 
 from dpsql.dialects.duckdb import identifier, quote
-from dpsql.engines.duckdb_tables import table_sql
+from dpsql.engines.duckdb.tables import table_sql
 from dpsql.engines.files.csv_cells import reading
 from dpsql.engines.files.csv_layout import Layout, declared_layout
 from dpsql.engines.files.csv_malformed import malformed

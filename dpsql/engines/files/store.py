@@ -13,8 +13,8 @@ import duckdb
 from dpsql import progress
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import quote
-from dpsql.engines.duckdb_store import DATABASE
-from dpsql.engines.duckdb_tables import table_sql
+from dpsql.engines.duckdb.store import DATABASE
+from dpsql.engines.duckdb.tables import table_sql
 from dpsql.engines.files.csv_table import CsvFile
 from dpsql.engines.files.finding import find_files, is_parquet, unreadable
 from dpsql.engines.files.parquet import declared_rows

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from dpsql.dialects.duckdb import identifier
-from dpsql.engines.duckdb_store import DATABASE
+from dpsql.engines.duckdb.store import DATABASE
 from dpsql.engines.files.finding import entries, is_parquet, parts, table_name, unreadable
 from dpsql.engines.files.parquet import parquet_reader, stored_types
 from dpsql.engines.files.store import reading

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dpsql.data import Data
 from dpsql.database import Opened, Source
 from dpsql.engines import Engine
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.frontend.planner import Plan
 from dpsql.owner.audit.bounds import calibration, fast_path, quantities, sensitivities
 from dpsql.owner.audit.effects import Effects

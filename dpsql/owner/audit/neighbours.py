@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from dpsql.dialects.connection import Connection
 from dpsql.engines import Engine, ExactGroups
-from dpsql.engines.duckdb_public import send_frozen
+from dpsql.engines.duckdb.public import send_frozen
 from dpsql.engines.sums import exact_groups
 from dpsql.owner.audit.population import Population
 from dpsql.plan.measurement import Measurement

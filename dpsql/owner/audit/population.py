@@ -9,7 +9,7 @@ from typing import Any
 
 from dpsql.dialects.connection import Connection
 from dpsql.dialects.duckdb import quote, sql
-from dpsql.engines.duckdb_tables import describe, table_sql, view_sql
+from dpsql.engines.duckdb.tables import describe, table_sql, view_sql
 from dpsql.owner.stored import anchor, with_person
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import columns

@@ -9,8 +9,8 @@ import duckdb
 from dpsql.data import Data
 from dpsql.dialects.connection import complaint
 from dpsql.dialects.duckdb import identifier
-from dpsql.engines.duckdb_store import DATABASE
-from dpsql.engines.duckdb_tables import read_as
+from dpsql.engines.duckdb.store import DATABASE
+from dpsql.engines.duckdb.tables import read_as
 from dpsql.engines.files.csv_guess import guess
 from dpsql.engines.files.survey import csv_tables
 from dpsql.engines.opening import survey

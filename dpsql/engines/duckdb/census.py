@@ -16,11 +16,11 @@ from typing import Any
 import duckdb
 
 from dpsql.dialects.duckdb import sql
-from dpsql.engines.bounded import Bounds
-from dpsql.engines.duckdb_heavy import Count, Heavy, are_few
-from dpsql.engines.duckdb_quick import QuickWriter, states, tune
-from dpsql.engines.duckdb_sql import Known, Weights, corrected_sql, is_cheap, plain_sql, steady_sql
-from dpsql.engines.duckdb_store import DATABASE, GENERATED
+from dpsql.engines.duckdb.bounded import Bounds
+from dpsql.engines.duckdb.heavy import Count, Heavy, are_few
+from dpsql.engines.duckdb.quick import QuickWriter, states, tune
+from dpsql.engines.duckdb.store import DATABASE, GENERATED
+from dpsql.engines.duckdb.sums import Known, Weights, corrected_sql, is_cheap, plain_sql, steady_sql
 from dpsql.engines.relations import Writer
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column, columns

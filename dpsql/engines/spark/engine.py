@@ -12,15 +12,15 @@ from dpsql.dialects.spark import sql
 from dpsql.dialects.spark_literals import restored
 from dpsql.dialects.spark_regexps import check_backtracking
 from dpsql.engines import ExactGroups, might_name
-from dpsql.engines.duckdb import DuckDBEngine
-from dpsql.engines.duckdb_sql import key_order, leaving_keys
+from dpsql.engines.duckdb.engine import DuckDBEngine
+from dpsql.engines.duckdb.sums import key_order, leaving_keys
 from dpsql.engines.relations import select
-from dpsql.engines.spark_keys import verify_attributes, verify_keys
-from dpsql.engines.spark_public import SparkPublic
-from dpsql.engines.spark_relations import SparkWriter
-from dpsql.engines.spark_session import Spark
-from dpsql.engines.spark_sql import sums_sql
-from dpsql.engines.spark_tables import Twins, describe
+from dpsql.engines.spark.keys import verify_attributes, verify_keys
+from dpsql.engines.spark.public import SparkPublic
+from dpsql.engines.spark.relations import SparkWriter
+from dpsql.engines.spark.session import Spark
+from dpsql.engines.spark.sums import sums_sql
+from dpsql.engines.spark.tables import Twins, describe
 from dpsql.engines.sums import Shape, exact_groups
 from dpsql.errors import DataError, Error, QueryFailed, QueryRefused, SchemaError
 from dpsql.plan.expr import Call, Column, Constant, Expr, string, walk

@@ -11,8 +11,8 @@ from typing import Any
 from dpsql.dialects import duckdb_literals
 from dpsql.dialects.connection import Connection
 from dpsql.dialects.spark_literals import identifier, type_name
-from dpsql.engines.duckdb_store import DATABASE
-from dpsql.engines.duckdb_tables import stored_column, table_sql
+from dpsql.engines.duckdb.store import DATABASE
+from dpsql.engines.duckdb.tables import stored_column, table_sql
 from dpsql.engines.relations import select
 from dpsql.errors import SchemaError, suggest
 from dpsql.plan.relations import Scan

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import duckdb
 
 from dpsql.dialects.duckdb import sql
-from dpsql.engines.duckdb_relations import DuckDBWriter
+from dpsql.engines.duckdb.relations import DuckDBWriter
 from dpsql.plan.expr import Column
 from dpsql.plan.measurement import Measurement
 from dpsql.plan.ownership import reads_collated

@@ -11,12 +11,12 @@ import duckdb
 from dpsql.dialects.connection import complaint
 from dpsql.dialects.duckdb import sql
 from dpsql.engines import ExactGroups
-from dpsql.engines.duckdb_census import Census
-from dpsql.engines.duckdb_public import DuckDBPublic, send_frozen
-from dpsql.engines.duckdb_relations import DuckDBWriter, one_spelling
-from dpsql.engines.duckdb_sql import general_sql
-from dpsql.engines.duckdb_store import Store
-from dpsql.engines.duckdb_tables import create_view, describe, view_sql
+from dpsql.engines.duckdb.census import Census
+from dpsql.engines.duckdb.public import DuckDBPublic, send_frozen
+from dpsql.engines.duckdb.relations import DuckDBWriter, one_spelling
+from dpsql.engines.duckdb.store import Store
+from dpsql.engines.duckdb.sums import general_sql
+from dpsql.engines.duckdb.tables import create_view, describe, view_sql
 from dpsql.engines.relations import select
 from dpsql.engines.sums import exact_groups
 from dpsql.errors import QueryFailed, QueryRefused, SchemaError

@@ -2,7 +2,7 @@
 
 import duckdb
 
-from dpsql.engines.duckdb_store import GENERATED
+from dpsql.engines.duckdb.store import GENERATED
 
 _SETTINGS = "SELECT name, value FROM system.main.duckdb_settings()"
 _FUNCTIONS = "SELECT function_name FROM system.main.duckdb_functions() WHERE {} internal"

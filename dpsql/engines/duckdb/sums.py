@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dpsql.dialects.duckdb import clip_sql, is_on_grid, key_sql, sql, steps_sql
-from dpsql.engines.bounded import Bounds, unclipped
+from dpsql.engines.duckdb.bounded import Bounds, unclipped
 from dpsql.engines.relations import Writer, select
 from dpsql.engines.sums import Shape, Sum, grouping, largest
 from dpsql.plan.expr import Expr

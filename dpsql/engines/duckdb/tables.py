@@ -9,8 +9,8 @@ import numpy as np
 from dpsql.dialects.connection import complaint
 from dpsql.dialects.duckdb import identifier, sql
 from dpsql.dialects.duckdb_collations import collation_probe, collations_in
-from dpsql.engines.duckdb_relations import bytewise
-from dpsql.engines.duckdb_store import DATABASE
+from dpsql.engines.duckdb.relations import bytewise
+from dpsql.engines.duckdb.store import DATABASE
 from dpsql.engines.relations import select
 from dpsql.errors import SchemaError, suggest
 from dpsql.plan import types

@@ -10,7 +10,7 @@ import numpy as np
 
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import key_sql, sql
-from dpsql.engines.duckdb_relations import one_spelling
+from dpsql.engines.duckdb.relations import one_spelling
 from dpsql.engines.relations import Writer, select
 from dpsql.errors import DataError
 from dpsql.plan.expr import Expr

@@ -8,7 +8,7 @@ import duckdb
 
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import quote
-from dpsql.engines.duckdb_store import DATABASE
+from dpsql.engines.duckdb.store import DATABASE
 from dpsql.errors import DataError
 
 

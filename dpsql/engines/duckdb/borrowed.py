@@ -18,9 +18,9 @@ from dpsql.cancellation import check_cancelled, interruptible
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import identifier, quote
 from dpsql.engines import might_name
-from dpsql.engines.duckdb_defaults import Defaults, stored_rows
-from dpsql.engines.duckdb_store import DATABASE
-from dpsql.engines.duckdb_tables import collations, has_collation, stored_column, table_sql
+from dpsql.engines.duckdb.defaults import Defaults, stored_rows
+from dpsql.engines.duckdb.store import DATABASE
+from dpsql.engines.duckdb.tables import collations, has_collation, stored_column, table_sql
 from dpsql.engines.relations import select
 from dpsql.errors import DataError, Error, SchemaError
 from dpsql.schema import Schema, Table

@@ -5,7 +5,7 @@ from typing import Any
 
 from dpsql.dialects.spark import sql
 from dpsql.engines.relations import select
-from dpsql.engines.spark_relations import SparkWriter, keys_of
+from dpsql.engines.spark.relations import SparkWriter, keys_of
 from dpsql.errors import SchemaError
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column

@@ -14,12 +14,12 @@ import duckdb
 
 from dpsql.dialects.duckdb import identifier, sql
 from dpsql.engines import ExactGroups
-from dpsql.engines.duckdb import UNVERIFIED, DuckDBEngine
-from dpsql.engines.duckdb_borrowed import Borrowed
-from dpsql.engines.duckdb_public import send_frozen
-from dpsql.engines.duckdb_quick import QuickWriter, states, tune
-from dpsql.engines.duckdb_sql import Known, general_sql, steady_sql
-from dpsql.engines.duckdb_tables import Stored, describe, verify_unique, view_sql
+from dpsql.engines.duckdb.borrowed import Borrowed
+from dpsql.engines.duckdb.engine import UNVERIFIED, DuckDBEngine
+from dpsql.engines.duckdb.public import send_frozen
+from dpsql.engines.duckdb.quick import QuickWriter, states, tune
+from dpsql.engines.duckdb.sums import Known, general_sql, steady_sql
+from dpsql.engines.duckdb.tables import Stored, describe, verify_unique, view_sql
 from dpsql.engines.relations import select
 from dpsql.engines.sums import exact_groups
 from dpsql.plan.expr import Column

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import duckdb
 
 from dpsql.dialects.duckdb import sql
-from dpsql.engines.duckdb_sql import WEIGHT
+from dpsql.engines.duckdb.sums import WEIGHT
 from dpsql.engines.relations import Writer, select
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column

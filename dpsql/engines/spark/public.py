@@ -21,12 +21,12 @@ from dpsql.dialects.spark import sql
 from dpsql.dialects.spark_literals import restored, returned, sent
 from dpsql.dialects.spark_numbers import INFINITY
 from dpsql.dialects.spark_regexps import check_backtracking
-from dpsql.engines.duckdb_public import send_frozen
-from dpsql.engines.duckdb_relations import DuckDBWriter
+from dpsql.engines.duckdb.public import send_frozen
+from dpsql.engines.duckdb.relations import DuckDBWriter
 from dpsql.engines.relations import select
-from dpsql.engines.spark_keys import verify_keys
-from dpsql.engines.spark_relations import SparkWriter, view_of
-from dpsql.engines.spark_session import Spark, frame
+from dpsql.engines.spark.keys import verify_keys
+from dpsql.engines.spark.relations import SparkWriter, view_of
+from dpsql.engines.spark.session import Spark, frame
 from dpsql.errors import DataError, Error
 from dpsql.plan.expr import Expr
 from dpsql.plan.measurement import MAX_PUBLIC_GROUPS, KeyValue

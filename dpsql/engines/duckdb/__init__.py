@@ -1,0 +1,1 @@
+"""Measurements in DuckDB: on a database file, on loaded files, or on an open connection."""

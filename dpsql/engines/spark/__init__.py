@@ -1,0 +1,1 @@
+"""Measurements in Spark. Nothing here is imported unless the data is there."""
