@@ -1,7 +1,6 @@
 """Thirty queries on web events, small and large, through the library, server and command."""
 
 from functools import partial
-from itertools import count
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -53,8 +52,6 @@ def _times(setting: Setting, size: int) -> list[Times]:
         serving(setting, session, dataset) as url,
         client_of(url) as client,
     ):
-        # The server cannot be asked for fresh noise, but no earlier answer serves a larger ε.
-        epsilons = count(1.001, 0.001)
 
         def times(query: Query) -> Times:
             before = session.history(1)
@@ -62,9 +59,8 @@ def _times(setting: Setting, size: int) -> list[Times]:
                 setting.repeats,
                 lambda run: plain.execute(query.text(run)).fetchall(),
                 lambda run: session.query(query.text(run), epsilon=1, fresh=True),
-                lambda run: client.execute(
-                    f"SET dpsql.epsilon = {next(epsilons):.3f}; {query.text(run)}"
-                ),
+                # It cannot be asked for fresh noise, but no earlier answer serves a larger ε.
+                lambda run: client.execute(f"SET dpsql.epsilon = {2 + run}; {query.text(run)}"),
             )
             charges = session.history(1)[0].id - sum(entry.id for entry in before)
             if charges != 2 * (setting.repeats + 1):
