@@ -1,6 +1,7 @@
 """Install dpsql into .venv, then run the demo or the tests. This needs only Python."""
 
 import argparse
+import compileall
 import os
 import signal
 import subprocess
@@ -39,6 +40,8 @@ def main() -> None:
     arguments = parser.parse_args()
     requirement, module = TASKS[arguments.task]
     install(arguments.task, requirement)
+    # An editable install leaves this to each process, of which the tests start hundreds.
+    compileall.compile_dir(ROOT / "dpsql", quiet=1)
     command = [PYTHON, "-m", *module, *arguments.options]
     with subprocess.Popen(command, cwd=ROOT if arguments.task == "test" else None) as process:
         # Ctrl-C is for the child, whose shell cancels a query and carries on.

@@ -1,10 +1,12 @@
 """The benchmark command."""
 
+import compileall
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
 import click
 
+import dpsql
 from benchmarks.data import Store
 from benchmarks.pages import PAGE, has_place, marker, provenance, publish
 from benchmarks.peers import Peers
@@ -76,6 +78,8 @@ def main(
     for place in (marker(name, scale) for name in names):
         if write and not has_place(place):
             raise click.UsageError(f"{PAGE} has no table for {place}. Leave out --write.")
+    # As pip does on installing. Under PYTHONDONTWRITEBYTECODE a clone would compile on each run.
+    compileall.compile_dir(Path(dpsql.__file__).parent, quiet=1)
     cache.mkdir(parents=True, exist_ok=True)
     # In the cache, because the system's temporary folder may be in memory and ledgers must sync.
     with TemporaryDirectory(dir=cache) as scratch:
