@@ -29,6 +29,9 @@ _UNSIGNED = re.compile(r"\bU(TINYINT|INTEGER|INT|BIGINT)\b")  # cast to, and so 
 _KEY = re.compile(r"[kK]\d")
 _COUNT_IF = re.compile(r"(?i)count_?if\(")
 _SKIPS_NAN = re.compile(r"(?i)(f?sum|avg|mean|var|stddev|covar|corr|regr)\w*\(")
+_RATIO = re.compile("(?i)corr|regr_[sir]")
+_LEAST_VARIANCE = """CREATE TEMP MACRO IF NOT EXISTS _least_variance(y, x)
+    AS least(regr_sxx(y, x), regr_syy(y, x)) / regr_count(y, x)"""
 _EXTREME = re.compile(r"\d{10}|\d{5}-|\(BC\)|inf|nan|e\+\d\d")
 
 
@@ -100,7 +103,7 @@ class _Cells:
         if isinstance(wanted, float) and not math.isfinite(wanted) and _SKIPS_NAN.match(name):
             return found is None or math.isfinite(found)
         flat = wanted == 1 and found is None and name.startswith("regr_r2")
-        if re.match("(?i)corr|regr_[sir]", name) and (flat or wanted is None or wanted != wanted):
+        if _RATIO.match(name) and (flat or wanted is None or wanted != wanted):
             return True  # 0 / 0, to which any noise gives a value
         if isinstance(found, list) and isinstance(wanted, list) and len(found) == len(wanted):
             return all(self.agree(*each, None, name) for each in zip(found, wanted, strict=True))
@@ -148,10 +151,26 @@ def excuse(
     totals = re.search("ROLLUP|CUBE|SETS", query.sql) and found.columns[:2] == ["k0", "k1"]
     if totals and {repr(row[0]) == repr(row[1]) for row in found.rows} == {True}:
         return "one key twice"
+    if _is_nearly_flat(query.sql, reference):
+        return "a variance within the noise"
     for node in parse(query.sql).tree.find_all(exp.Condition, exp.AtTimeZone):
         if not isinstance(node, exp.Column | exp.Paren) and _gives_up(node, bench, reference):
             return "extreme values"
     return None
+
+
+def _is_nearly_flat(sql: str, reference: duckdb.DuckDBPyConnection) -> bool:
+    """Return whether a correlation or a slope divides by a variance that noise can hide."""
+    tree = parse(sql).tree
+    ratios = [node for node in tree.find_all(exp.Anonymous) if _RATIO.match(node.name)]
+    for node in ratios:
+        node.set("this", "_least_variance")
+    try:
+        reference.execute(_LEAST_VARIANCE)
+        rows = reference.execute(to_sql(tree)).fetchall() if ratios else []
+    except duckdb.Error:
+        return False
+    return any(isinstance(value, float) and 0 < value < 1e-6 for row in rows for value in row)
 
 
 def _gives_up(node: exp.Expr, bench: Bench, reference: duckdb.DuckDBPyConnection) -> bool:
