@@ -20,16 +20,18 @@ from dpsql.sandbox import VIEWS, Rows, Sandbox
 from dpsql.schema import Schema
 from dpsql.views import view_sql
 
+NOW_STEP = 3600
+
 
 @dataclass(frozen=True)
 class Source:
     data: Data
     schema: Schema
     ledger: str
-    data_version: str | None
-    memory_limit: str | None
-    empty_previews: bool
-    now_step: int
+    data_version: str | None = None
+    memory_limit: str | None = None
+    empty_previews: bool = False
+    now_step: int = NOW_STEP
 
 
 class Opened:

@@ -103,7 +103,12 @@ class Curator:
         return column
 
     def sql(self, measurement: Measurement) -> str:
-        """Check a measurement, and return the SQL for its sums. This reads no private row."""
+        """Check a measurement, and return the SQL for its sums."""
+        self.check(measurement)
+        return self._engine.sql(measurement)
+
+    def check(self, measurement: Measurement) -> None:
+        """Refuse a measurement that may not be run. This reads no private row."""
         for step in measurement.source.walk():
             if isinstance(step, Scan) and step is not self.catalog.scans[step.table]:
                 raise ValueError("A measurement reads tables as the schema declares them.")
@@ -122,7 +127,6 @@ class Curator:
             _ = measurement.mechanism.threshold  # which there is only with δ and a count
         measurement.check_size()
         self._engine.check(measurement)
-        return self._engine.sql(measurement)
 
     def reach(self, measurements: Iterable[Measurement]) -> Cells:
         """Return the cells of the partition whose people could affect any of the measurements."""
@@ -183,7 +187,7 @@ class Ticket:
         """Return the measurement's release if it has had one, which is free."""
         if measurement not in self._keys:
             curator, noise = self._curator, (measurement.mechanism, measurement.domains)
-            curator.sql(measurement)  # which checks it
+            curator.check(measurement)
             identity = curator._engine.identity(measurement)
             self._keys[measurement] = _digest(curator._context, identity, noise)
             self._recall(measurement)

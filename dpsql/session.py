@@ -1,6 +1,6 @@
 """The library's API. The command, the REPL and every other interface go through a session."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from dpsql.cancellation import Cancellation, cancelled_by
 from dpsql.data import Data, PathName
-from dpsql.database import Database, Opened, Source
+from dpsql.database import NOW_STEP, Database, Opened, Source
 from dpsql.errors import DataError
 from dpsql.explanation import Batch, Explanation, Need
 from dpsql.frontend import aggregates, functions, inference
@@ -21,16 +21,13 @@ from dpsql.postprocess.report import explanation, notes
 from dpsql.postprocess.reuse import Reusing
 from dpsql.privacy.cost import Cost
 from dpsql.question import Question, checked_cost, spelled
-from dpsql.release import Curator
 from dpsql.result import Result
 from dpsql.sandbox import Rows
-from dpsql.schema import load_schema
+from dpsql.schema import Schema, load_schema
 from dpsql.statements import Explain, Setting, plan_lines, recognise
 from dpsql.views import keep_notes
 
 Amount = int | float | str | Decimal | Fraction
-
-NOW_STEP = 3600
 
 
 def connect(
@@ -59,11 +56,8 @@ def connect(
             "previews must be 'refuse' or 'empty', and now_step a whole number of seconds.",
             hint="Leave them out for the defaults.",
         )
-    found = Data.of(data)
-    declared, book = load_schema(found.schema_path(schema)), found.ledger_path(ledger)
-    source = Source(
-        found, declared, book, data_version, memory_limit, previews == "empty", now_step
-    )
+    files = _located(data, schema, ledger)
+    source = Source(*files, data_version, memory_limit, previews == "empty", now_step)
     return Session(Database(source), analyst)
 
 
@@ -71,11 +65,16 @@ def connect_to_ledger(
     data: object, schema: PathName | None, ledger: PathName | None, analyst: str | None = None
 ) -> "Session":
     """Return a session for the budget and the analysts, which reads no data until it is queried."""
-    found = Data.of(data)
-    declared, book = load_schema(found.schema_path(schema)), found.ledger_path(ledger)
-    source = Source(found, declared, book, None, None, False, NOW_STEP)
+    source = Source(*_located(data, schema, ledger))
     # A database opens at once, and any other file is taken for one, so that path is checked.
-    return Session(Database(source, deferred=found.kind != "database"), analyst)
+    return Session(Database(source, deferred=source.data.kind != "database"), analyst)
+
+
+def _located(
+    data: object, schema: PathName | None, ledger: PathName | None
+) -> tuple[Data, Schema, str]:
+    found = Data.of(data)
+    return found, load_schema(found.schema_path(schema)), found.ledger_path(ledger)
 
 
 class Session:
@@ -162,9 +161,13 @@ class Session:
                     return _free(opened.describe(question))
         return _free(Rows(names, ["VARCHAR"] * len(names), []))
 
+    def column_types(self) -> Mapping[str, Mapping[str, str]]:
+        """Return the type of each column that a query can name, by table."""
+        return self._database.current("").tables
+
     def parameter_types(self, sql: str, *, dialect: str = "duckdb") -> list[str]:
         """Return the types that $1, $2 and so on seem to have, which is the same in any dialect."""
-        tables = self._database.current("").tables.values()
+        tables = self.column_types().values()
         return inference.parameter_types(
             sql, {n.lower(): t for each in tables for n, t in each.items()}
         )
@@ -262,10 +265,6 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    @property
-    def _curator(self) -> Curator:
-        return self._database.current().curator
 
     @contextmanager
     def _working(self, sql: str | None = None) -> Iterator[Opened]:

@@ -4,7 +4,7 @@ import random
 import re
 from pathlib import Path
 
-from support import Database, build
+from support import Database, build, curator_of, engine_of
 
 from dpsql import QueryRefused
 from dpsql.dialects.duckdb import sql
@@ -282,8 +282,8 @@ class Bench:
 
     def __init__(self, database: Database) -> None:
         self.session = session = database.connect()
-        self.rows = Rows.of(session._curator.catalog.scans["t"], session.schema.tables["t"])
-        self.sandbox, self._engine = session._database.opened.sandbox, session._curator._engine
+        self.rows = Rows.of(curator_of(session).catalog.scans["t"], session.schema.tables["t"])
+        self.sandbox, self._engine = session._database.opened.sandbox, engine_of(session)
         self._constants = Constants(self.sandbox)
 
     def lower(self, text: str) -> Expr | None:

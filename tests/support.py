@@ -150,8 +150,16 @@ class BeforeNoise:
     most_new_groups: int  # how many thresholded groups one person may bring into being
 
 
+def curator_of(session: dpsql.Session) -> release.Curator:
+    return session._database.current().curator
+
+
+def engine_of(session: dpsql.Session):
+    return curator_of(session)._engine
+
+
 def before_noise(session: dpsql.Session, measurement) -> BeforeNoise:
-    exact = session._curator._engine.run(measurement)
+    exact = engine_of(session).run(measurement)
     cells, public = release.exact_cells(measurement, exact), measurement.shape is not None
     names: Sequence = range(len(cells)) if public else [*map(repr, zip(*exact.keys, strict=True))]
     assert len(set(names)) == len(cells), "Two groups are spelled alike"
@@ -174,14 +182,14 @@ def reads_released(session: dpsql.Session, sql: str) -> bool:
 
 def shortcut(session: dpsql.Session, measurement) -> str | None:
     """Return the SQL of the fast path, where a measurement takes it."""
-    engine = session._curator._engine
+    engine = engine_of(session)
     found = engine._guarded(lambda cursor: engine._census.shortcut(cursor, measurement), "")
     return found and found[0]
 
 
 def recorded(session: dpsql.Session, sql: str, **options) -> tuple[dpsql.Result, list]:
     """Answer a query with new noise, and return the measurements that the engine really ran."""
-    engine, ran = session._curator._engine, []
+    engine, ran = engine_of(session), []
     run = engine.run
     engine.run = lambda measurement: ran.append(measurement) or run(measurement)
     try:
@@ -191,6 +199,8 @@ def recorded(session: dpsql.Session, sql: str, **options) -> tuple[dpsql.Result,
 
 
 def replay_key(session: dpsql.Session, measurement) -> bytes:
-    with session._curator.reserve(measurement.cost, None, sql="", analyst=None, fresh=False) as t:
+    with curator_of(session).reserve(
+        measurement.cost, None, sql="", analyst=None, fresh=False
+    ) as t:
         t.replay(measurement)
         return t._keys[measurement]

@@ -219,3 +219,16 @@ def test_a_query_that_never_ends_is_stopped(catalog, monkeypatch):
 def test_a_huge_result_is_refused(catalog):
     with pytest.raises(QueryRefused, match="too large"):
         rows(catalog, "SELECT $1 FROM pg_attribute", "x" * 100_000)
+
+
+def test_a_column_has_its_new_type_once_the_data_is_replaced(tmp_path):
+    tables = "t: {privacy_unit: row, columns: {x: {type: integer}}}"
+    (newer := tmp_path / "newer").mkdir()
+    old = build(tmp_path, "CREATE TABLE t (x INTEGER)", tables)
+    new = build(newer, "CREATE TABLE t (x BIGINT)", tables)
+    sql = "SELECT data_type FROM information_schema.columns WHERE table_name = 't'"
+    with old.connect() as session:
+        catalog = Catalog(session)
+        assert catalog.query(sql, None, **CONNECTION).rows == [("integer",)]
+        new.path.replace(old.path)
+        assert catalog.query(sql, None, **CONNECTION).rows == [("bigint",)]

@@ -12,7 +12,7 @@ from random import Random
 import crowds
 import pytest
 from hypothesis import Phase, given, settings
-from support import HUGE, before_noise, build, measurements, recorded, shortcut
+from support import HUGE, before_noise, build, engine_of, measurements, recorded, shortcut
 from worlds import cases, database_of
 
 import dpsql
@@ -141,7 +141,7 @@ def test_a_column_is_clipped_though_a_namesake_keeps_its_bounds(odd):
     (measurement,) = measurements(odd, "SELECT sum(x) FROM owned")
     _, who, x, y = measurement.source.columns
     grouped = Group(measurement.source, (who,), ((x, Reduction("max", y)),))
-    (sums,) = odd._curator._engine.run(replace(measurement, source=grouped)).sums
+    (sums,) = engine_of(odd).run(replace(measurement, source=grouped)).sums
     assert sums.total.tolist() == [3 * 5]
 
 

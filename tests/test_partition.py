@@ -15,7 +15,7 @@ TENTH = Fraction(1, 10)
 
 
 def spending(session: dpsql.Session) -> list[Fraction]:
-    return [cell.balance.spent for cell in session._curator.ledger.partitions()]
+    return [cell.balance.spent for cell in session.ledger.partitions()]
 
 
 def charged(session: dpsql.Session, sql: str) -> list[Fraction]:

@@ -9,7 +9,7 @@ import pytest
 import sparks
 from serving import eventually
 from sparks import full
-from support import AMPLE, HUGE, Database, measurements
+from support import AMPLE, HUGE, Database, engine_of, measurements
 from test_docs import blocks
 
 import dpsql
@@ -274,7 +274,7 @@ def test_no_private_table_is_broadcast(spark, view, connect):
     view("towns", "SELECT id AS code FROM range(900)")
     sql = f"{COUNT} a JOIN people b USING (id) LEFT JOIN towns ON code > a.town + b.town"
     with connect(f"{PEOPLE}\n{TOWNS}") as session:
-        engine, (measured,) = session._curator._engine, measurements(session, sql)
+        engine, (measured,) = engine_of(session), measurements(session, sql)
         plan = engine._spark.work(
             lambda s: s.sql(f"EXPLAIN {engine._prepared(s, measured)}").first()[0], None
         )

@@ -6,7 +6,7 @@ from fractions import Fraction
 import duckdb
 import pytest
 from expressions import HOSTILE_LEAVES, Bench, expression, hostile_database
-from support import measurements
+from support import curator_of, measurements
 
 from dpsql import QueryRefused
 from dpsql.dialects import duckdb as dialect
@@ -56,7 +56,7 @@ def test_no_query_fails_on_a_table_whose_statistics_are_extreme(tmp_path, seed):
         query = f"SELECT var({x}) FROM t WHERE {test} AND {x} BETWEEN -5 AND 9.5 GROUP BY {key}"
         try:
             planned = measurements(bench.session, query.replace("german", "words"))
-            spelled = [bench.session._curator.sql(measurement) for measurement in planned]
+            spelled = [curator_of(bench.session).sql(measurement) for measurement in planned]
         except QueryRefused:
             continue
         ran += sum(len(bench.run(each)) <= 2 for each in spelled)

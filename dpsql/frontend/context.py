@@ -98,15 +98,12 @@ class Context:
         values = tuple(zip(*rows, strict=True)) or ((),) * len(usable)
         stored = (column for scan in self.catalog.scans.values() for column in scan.columns)
         collated = "COLLATE" in sql.upper() or any(column.type.collation for column in stored)
-
-        def collation(i: int) -> frozenset[str]:
-            if not collated or header.types[i] != "VARCHAR":
-                return frozenset()
-            return collations_in(run(collation_probe(f"({sql})", [f"#{i + 2}"])).values[0])[0]
-
+        texts = [i for i in usable if collated and header.types[i] == "VARCHAR"]
+        probe = collation_probe(f"({sql})", [f"#{i + 2}" for i in texts])
+        under = dict(zip(texts, collations_in(run(probe).values[0] if texts else ()), strict=True))
         columns = tuple(
-            Column(f"public {i}", replace(_fitted(of, texts), collation=collation(i)))
-            for (i, of), texts in zip(usable.items(), values, strict=True)
+            Column(f"public {i}", replace(_fitted(of, each), collation=under.get(i, frozenset())))
+            for (i, of), each in zip(usable.items(), values, strict=True)
         )
         return [header.names[i] for i in usable], Frozen(columns, values)
 

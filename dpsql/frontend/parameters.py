@@ -1,8 +1,9 @@
 """Parameters (?, $1 and $name), written into the SQL as literals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import count, zip_longest
 from uuid import UUID
 
 import numpy as np
@@ -15,26 +16,15 @@ from dpsql.errors import QueryRefused, point_at
 Parameters = Sequence[object] | Mapping[str, object]
 
 
-def fill_in(sql: str, tokens: list[Token], parameters: Parameters | None) -> str:
+def fill_in(sql: str, tokens: list[Token], parameters: Parameters) -> str:
     given = _by_name(parameters)
-    pieces, unused, done, count = [], dict(given), 0, 0
-    for token, following in zip(tokens, [*tokens[1:], None], strict=False):
-        if token.token_type == TokenType.PLACEHOLDER:
-            count += 1
-            name, end = str(count), token.end
-        elif token.token_type == TokenType.PARAMETER and token.text == "$" and following:
-            name, end = following.text.lower(), following.end
-        else:
-            continue
+    pieces, unused, done = [], dict(given), 0
+    for name, start, end in _places(tokens):
         if name not in given:
-            raise QueryRefused(
-                f"No value was given for the parameter {name}.",
-                hint="Pass a list of values for ? and $1, or a dictionary for $name.",
-                place=point_at(sql, token.start, end - token.start + 1),
-            )
+            raise _without_a_value(sql, name, start, end)
         unused.pop(name, None)
-        pieces += [sql[done : token.start], f"({literal(given[name])})"]
-        done = end + 1
+        pieces += [sql[done:start], f"({literal(given[name])})"]
+        done = end
     if unused:
         raise QueryRefused(
             f"The SQL has no place for the parameter {next(iter(unused))}.",
@@ -43,15 +33,38 @@ def fill_in(sql: str, tokens: list[Token], parameters: Parameters | None) -> str
     return "".join([*pieces, sql[done:]])
 
 
-def _by_name(parameters: Parameters | None) -> dict[str, object]:
+def check_filled_in(sql: str, tokens: list[Token]) -> None:
+    if place := next(_places(tokens), None):
+        raise _without_a_value(sql, *place)
+
+
+def _places(tokens: list[Token]) -> Iterator[tuple[str, int, int]]:
+    """Yield each parameter's name, and where it starts and ends."""
+    numbers = count(1)
+    for token, following in zip_longest(tokens, tokens[1:]):
+        if token.token_type == TokenType.PLACEHOLDER:
+            yield str(next(numbers)), token.start, token.end + 1
+        elif token.token_type == TokenType.PARAMETER and token.text == "$" and following:
+            yield following.text.lower(), token.start, following.end + 1
+
+
+def _without_a_value(sql: str, name: str, start: int, end: int) -> QueryRefused:
+    return QueryRefused(
+        f"No value was given for the parameter {name}.",
+        hint="Pass a list of values for ? and $1, or a dictionary for $name.",
+        place=point_at(sql, start, end - start),
+    )
+
+
+def _by_name(parameters: Parameters) -> dict[str, object]:
     if isinstance(parameters, Mapping):
         return {str(name).lower(): value for name, value in parameters.items()}
-    if isinstance(parameters, str | bytes) or not isinstance(parameters, Sequence | None):
+    if isinstance(parameters, str | bytes) or not isinstance(parameters, Sequence):
         raise QueryRefused(
             "The parameters are neither a list nor a dictionary.",
             hint="Put a single value in a list, and pass the cost by name, as in epsilon=0.5.",
         )
-    return {str(position): value for position, value in enumerate(parameters or (), start=1)}
+    return {str(position): value for position, value in enumerate(parameters, start=1)}
 
 
 def literal(value: object) -> str:

@@ -11,7 +11,7 @@ from sqlglot.parser import Parser as AnyParser
 from sqlglot.tokenizer_core import Token
 
 from dpsql.errors import QueryRefused, point_at
-from dpsql.frontend.parameters import fill_in
+from dpsql.frontend.parameters import check_filled_in
 from dpsql.frontend.precedence import mend, misread, with_literals_enclosed
 from dpsql.syntax import DIALECT, Parser
 
@@ -55,7 +55,7 @@ class Statement:
 
 def parse(sql: str) -> Statement:
     tokens = tokenize(sql)
-    fill_in(sql, tokens, None)  # which refuses a parameter that was given no value
+    check_filled_in(sql, tokens)
     tree = parse_tokens(sql, tokens, Parser(dialect=DIALECT))
     if not isinstance(tree, exp.Query | exp.Values):
         raise _not_a_select(sql, tokens[0])

@@ -23,7 +23,6 @@ from dpsql.postprocess.stages import Reading, Supplier, measure
 from dpsql.question import Question, checked_cost
 from dpsql.release import Curator, Release, released
 from dpsql.schema import Schema
-from dpsql.session import NOW_STEP
 
 
 class _Rehearsal(Supplier):
@@ -42,7 +41,7 @@ class _Rehearsal(Supplier):
 
     def release(self, measurement: Measurement) -> Release:
         if measurement not in self._releases:
-            self._curator.sql(measurement)  # which makes the checks that precede a charge
+            self._curator.check(measurement)
             self._releases[measurement] = released(measurement, self._engine.run(measurement))
         return self._releases[measurement]
 
@@ -62,10 +61,9 @@ def audit(
     statistical: bool = False,
 ) -> Audit:
     """Remove up to `people` people in turn, and hold what changes against what is declared."""
-    question = Question.of(
-        sql, None, checked_cost(schema.budget, epsilon, delta), "duckdb", NOW_STEP
-    )
-    source, results = Source(data, schema, ":memory:", None, None, False, NOW_STEP), []
+    source, results = Source(data, schema, ":memory:"), []
+    cost = checked_cost(schema.budget, epsilon, delta)
+    question = Question.of(sql, None, cost, "duckdb", source.now_step)
     with opened(data, schema) as store:
         engine = DuckDBEngine(store, schema)
         curator = Curator(data, schema, source.ledger, None, None, engine)

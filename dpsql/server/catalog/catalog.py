@@ -31,7 +31,7 @@ class Catalog:
         self._session = session
         self._declared = frozenset(session.schema.tables)
         self._claims = lru_cache(maxsize=256)(partial(is_for_the_catalog, declared=self._declared))
-        self._built: Database | None = None
+        self._built: tuple[object, Database] | None = None  # with the column types that it shows
         self._lock = threading.Lock()
 
     def handles(self, sql: str) -> bool:
@@ -66,8 +66,10 @@ class Catalog:
 
     def _database(self) -> Database:
         with self._lock:
-            self._built = self._built or Database(*objects(self._session))
-            return self._built
+            types = self._session.column_types()
+            if not self._built or self._built[0] != types:
+                self._built = types, Database(*objects(self._session))
+            return self._built[1]
 
     def _answer(
         self,
