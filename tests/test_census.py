@@ -148,3 +148,50 @@ def test_a_column_is_clipped_though_a_namesake_keeps_its_bounds(odd):
 def test_rows_that_share_a_broken_link_stay_under_a_joins_ceiling(odd):
     (measurement,) = measurements(odd, "SELECT count(*) FROM items a JOIN items b USING (parent)")
     assert "QUALIFY" in shortcut(odd, measurement)
+
+
+JOINS = [
+    "SELECT count(*) FROM visits",
+    *(
+        f"SELECT count(*), sum(x) FROM {tables}"
+        for tables in (
+            "visits JOIN pages ON page = pages.id",
+            "visits JOIN pages ON broken = pages.id",
+            "visits LEFT JOIN pages ON broken = pages.id",
+            "people JOIN visits ON who = people.id",
+            "people LEFT JOIN visits ON who = people.id AND page = home",
+        )
+    ),
+]
+
+
+def stored_weights(folder, monkeypatch) -> list[bool]:
+    """Hold each of JOINS against the general path, and return which did not count people again."""
+    create = """
+        CREATE TABLE pages AS SELECT i AS id FROM range(4) t(i);
+        CREATE TABLE people AS SELECT i AS id, 9 * (i % 2) AS home FROM range(5) t(i);
+        CREATE TABLE visits AS SELECT nullif(sqrt(i)::INT, 2) AS who, i % 4 AS page,
+            i % 6 AS broken, i % 3 AS x FROM range(30) t(i)"""
+    plain = "{type: integer}"
+    tables = f"""
+pages: {{public: true, columns: {{id: {{type: integer, unique: true}}}}}}
+people: {{privacy_unit: id, max_rows: 1, columns: {{id: {plain}, home: {plain}}}}}
+visits: {{privacy_unit: who, max_rows: 3, columns: {{who: {plain}, page: {plain},
+  broken: {plain}, x: {{type: integer, lower: 0, upper: 2}}}}}}"""
+    with build(folder, create, tables).connect() as session:
+        ran = [each for sql in JOINS for each in measurements(session, sql)]
+        fast = [before_noise(session, each) for each in ran]
+        stored = ["AS person" not in shortcut(session, each) for each in ran]
+        monkeypatch.setattr(Census, "shortcut", lambda *_: None)
+        assert fast == [before_noise(session, each) for each in ran], "The sums differ"
+    return stored
+
+
+def test_weights_are_reused_after_a_join_only_where_it_keeps_them(tmp_path, monkeypatch):
+    assert stored_weights(tmp_path, monkeypatch) == [True, True, False, True, True, False]
+
+
+def test_the_comparison_catches_weights_that_a_join_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(Census, "_keeps_weights", lambda *_: True)
+    with pytest.raises(AssertionError, match="The sums differ"):
+        stored_weights(tmp_path, monkeypatch)

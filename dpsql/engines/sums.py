@@ -15,6 +15,17 @@ from dpsql.privacy.cells import Kind, Sums
 from dpsql.privacy.samplers import INT64_SAFE, Integers
 
 
+class Count(NamedTuple):
+    """The number of rows, or of those where `beside` is not NULL, or of its distinct values."""
+
+    beside: str | None = None
+    distinct: bool = False
+
+    @property
+    def sql(self) -> str:
+        return f"count({'DISTINCT ' * self.distinct}{self.beside or '*'})"
+
+
 class Sum(NamedTuple):
     """The sum of integers no larger than `most`, over the rows where `beside` is not NULL."""
 
@@ -34,8 +45,8 @@ class Shape:
     # Of one row: keys, and clipped arguments.
     values: dict[str, str] = field(init=False, default_factory=dict)
     groups: list[str] = field(init=False, default_factory=list)
-    # A count is given as its SQL. A sum is left to the engine, which must keep it exact.
-    sums: dict[str, str | Sum] = field(init=False, default_factory=lambda: {"n": "count(*)"})
+    # How to spell a sum is left to the engine, which must keep it exact.
+    sums: dict[str, Count | Sum] = field(init=False, default_factory=lambda: {"n": Count()})
 
     def __post_init__(self) -> None:
         for i, key in enumerate(self.measurement.keys):
@@ -69,15 +80,15 @@ class Shape:
             self.groups.append("bin")
         elif cells.kind in (Kind.COUNT, Kind.DISTINCT):
             values[v] = self.writer.sql(argument)
-            sums[f"values{i}"] = f"count({'DISTINCT ' * (cells.kind is Kind.DISTINCT)}{v})"
+            sums[f"values{i}"] = Count(v, cells.kind is Kind.DISTINCT)
         elif other := statistic.other:
             values[v], values[u := f"u{i}"] = self._steps(statistic), self._steps(other)
-            sums[f"values{i}"] = f"count({u} * {v})"
+            sums[f"values{i}"] = Count(f"{u} * {v}")
             sums[f"squares{i}"] = Sum(f"{u} * {v}", largest(other) * most)
             sums[f"total{i}"], sums[f"other{i}"] = Sum(v, most, u), Sum(u, largest(other), v)
         else:
             values[v] = self._steps(statistic)
-            sums[f"values{i}"], sums[f"total{i}"] = f"count({v})", Sum(v, most)
+            sums[f"values{i}"], sums[f"total{i}"] = Count(v), Sum(v, most)
             if cells.kind is Kind.VARIANCE:
                 sums[f"squares{i}"] = Sum(f"{v} * {v}", most * most)
 

@@ -17,15 +17,26 @@ import duckdb
 
 from dpsql.dialects.duckdb import sql
 from dpsql.engines.duckdb.bounded import Bounds
-from dpsql.engines.duckdb.heavy import Count, Heavy, are_few
+from dpsql.engines.duckdb.heavy import Headcount, Heavy, are_few
 from dpsql.engines.duckdb.quick import QuickWriter, states, tune
 from dpsql.engines.duckdb.store import DATABASE, GENERATED
-from dpsql.engines.duckdb.sums import Known, Weights, corrected_sql, is_cheap, plain_sql, steady_sql
+from dpsql.engines.duckdb.sums import (
+    Known,
+    Weights,
+    corrected_sql,
+    count_sql,
+    is_cheap,
+    plain_sql,
+    reweighted_sql,
+    steady_sql,
+)
 from dpsql.engines.relations import Writer
 from dpsql.plan.catalog import Catalog
-from dpsql.plan.expr import Column, columns
+from dpsql.plan.expr import Column, columns, conjuncts
 from dpsql.plan.measurement import GRAIN, Measurement
-from dpsql.plan.relations import Ceiling, Group, Project, Relation, Scan
+from dpsql.plan.ownership import plain
+from dpsql.plan.relations import Ceiling, Group, Join, Project, Relation, Scan
+from dpsql.recent import Recent
 from dpsql.schema import Link
 
 
@@ -37,6 +48,7 @@ class Census:
         self._stored: set[str] | None = None
         self._sizes: dict[str, int] = {}
         self._ends: dict[tuple[str, Column], tuple[Any, ...]] = {}
+        self._same_weights: Recent[bool] = Recent()
 
     def shortcut(
         self, cursor: duckdb.DuckDBPyConnection, measurement: Measurement
@@ -81,8 +93,22 @@ class Census:
         theirs = replace(self._writer, theirs=partial(self._heavy.rows, cursor, heavy=heavy))
         weights: Weights = "two passes" if is_cheap(owned) and not are_few(heavy) else "one pass"
         if isinstance(owned, Scan) and ownership.cap == measurement.cap:
+            if not measurement.expressions:
+                return count_sql(measurement, source, self._writer, known, heavy[0].excess), 1
             weights = "stored"  # the rows are the whole table's, which were counted already
+        elif any(self._heavy.has_weights(table, heavy) for table in private) and _only_joins(owned):
+            kept = self._keeps_weights(cursor, measurement.cap, owned, theirs)
+            weights = "stored" if kept else weights
         return corrected_sql(measurement, source, self._writer, known, (owned, theirs), weights), 1
+
+    def _keeps_weights(
+        self, cursor: duckdb.DuckDBPyConnection, cap: int, owned: Relation, theirs: Writer
+    ) -> bool:
+        """Return whether counting each heavy person's rows again gives their stored weight."""
+        if (keeps := self._same_weights.get(key := (owned, cap))) is None:
+            keeps = not cursor.execute(reweighted_sql(owned, theirs, cap)).fetchall()
+            self._same_weights.put(key, keeps)
+        return keeps
 
     def _is_light(self, cursor: duckdb.DuckDBPyConnection, table: str) -> bool:
         """Return whether no id is over `max_rows`. Any number of rows can share a broken link."""
@@ -129,7 +155,7 @@ class Census:
             self._sizes[table] = cursor.execute(query).fetchall()[0][0]
         return self._sizes[table]
 
-    def _count(self, cursor: duckdb.DuckDBPyConnection, table: str) -> Count:
+    def _count(self, cursor: duckdb.DuckDBPyConnection, table: str) -> Headcount:
         if not (found := self._heavy.counts.get(table)):
             tune(cursor, rows := self._size(cursor, table), 1)
             found = self._heavy.count(cursor, table, rows)
@@ -139,6 +165,23 @@ class Census:
 
 def _scans(source: Relation) -> list[Scan]:
     return [step for step in dict.fromkeys(source.walk()) if isinstance(step, Scan)]
+
+
+def _only_joins(source: Relation) -> bool:
+    """Return whether a source only joins whole tables on their columns.
+
+    With any other condition, an analyst could make the choice of SQL turn on one chosen row.
+    """
+    return all(
+        isinstance(step, Scan)
+        or (
+            isinstance(step, Join)
+            and step.kind in ("inner", "left")
+            and len(step.pairs) == len(conjuncts(step.condition))
+            and all(isinstance(plain(side), Column) for pair in step.pairs for side in pair)
+        )
+        for step in source.walk()
+    )
 
 
 def _as_stored(source: Relation) -> set[Column]:

@@ -19,9 +19,10 @@ _MOST_COPIED_ROWS = 20_000_000
 
 
 @dataclass(frozen=True)
-class Count:
+class Headcount:
     people: str  # a query for those over max_rows, and for the weight of their rows under it
     their_rows: int
+    excess: int  # what those rows lose of their full weight, in all
     ownerless: bool  # whether any row has no person
 
 
@@ -35,26 +36,32 @@ class _Copy:
 class Heavy:
     def __init__(self, catalog: Catalog, writer: Writer) -> None:
         self._catalog, self._writer = catalog, writer
-        self.counts: dict[str, Count] = {}
-        self._copies: dict[tuple[str, tuple[Count, ...]], _Copy] = {}
+        self.counts: dict[str, Headcount] = {}
+        self._copies: dict[tuple[str, tuple[Headcount, ...]], _Copy] = {}
 
-    def count(self, cursor: duckdb.DuckDBPyConnection, table: str, rows: int) -> Count:
+    def count(self, cursor: duckdb.DuckDBPyConnection, table: str, rows: int) -> Headcount:
         """Count each person's rows in a table that has `rows` in all."""
         most = self._catalog.tables[table].max_rows or "NULL"
         person, _, owned = self._owned(table)
         each = f"SELECT {person} AS id, count(*) AS n FROM {owned} GROUP BY 1"
         name = f"heavy.people{len(self.counts)}"
         # Everyone within max_rows shares one row, whose person is NULL.
-        ((their_rows, with_owner),) = cursor.execute(
+        weight = f"{most} * {GRAIN}::BIGINT // n::BIGINT"
+        ((their_rows, excess, with_owner),) = cursor.execute(
             "ATTACH IF NOT EXISTS ':memory:' AS heavy (COMPRESS);"
             f"CREATE OR REPLACE TABLE {name} AS "
             f"SELECT CASE WHEN n > {most} THEN id END AS person, sum(n) AS n "
             f"FROM ({each}) WHERE id IS NOT NULL GROUP BY 1;"
-            f"SELECT sum(n) FILTER (person IS NOT NULL), sum(n) FROM {name}"
+            f"SELECT sum(n) FILTER (person IS NOT NULL), "
+            f"sum(n * ({GRAIN} - {weight})) FILTER (person IS NOT NULL), sum(n) FROM {name}"
         ).fetchall()
-        weight = f"{most} * {GRAIN}::BIGINT // n::BIGINT AS {WEIGHT}"
-        people = f"SELECT person AS _heavy, {weight} FROM {name} WHERE person IS NOT NULL"
-        self.counts[table] = Count(people, their_rows or 0, (with_owner or 0) < rows)
+        listed = select(["person AS _heavy", f"{weight} AS {WEIGHT}"], name)
+        self.counts[table] = Headcount(
+            f"{listed} WHERE person IS NOT NULL",
+            their_rows or 0,
+            excess or 0,
+            (with_owner or 0) < rows,
+        )
         return self.counts[table]
 
     def rows(
@@ -62,12 +69,11 @@ class Heavy:
         cursor: duckdb.DuckDBPyConnection,
         table: str,
         wanted: Sequence[Column],
-        heavy: tuple[Count, ...],
+        heavy: tuple[Headcount, ...],
     ) -> str:
         """Return a FROM item for the rows that the `heavy` people have in `table`.
 
-        Where they are that table's own and it names them, each row has its `WEIGHT` too. The rows
-        are copied only when asked for again, since a copy costs more than one use saves.
+        The rows are copied only when asked for again, since a copy costs more than one use saves.
         """
         scan, few = self._catalog.scans[table], are_few(heavy)
         copy = self._copies.setdefault((table, heavy), _Copy(f"heavy.rows{len(self._copies)}"))
@@ -79,7 +85,7 @@ class Heavy:
         if person != anchor:
             people = f"{select([anchor], owned)} WHERE {person} IN ({people})"
         theirs, more = f"(FROM {self._writer.tables[table]} WHERE {anchor} IN ({people}))", []
-        if person == anchor and heavy == (self.counts.get(table),):
+        if self.has_weights(table, heavy):
             join = f"{self._writer.tables[table]} JOIN ({heavy[0].people}) ON {person} = _heavy"
             theirs, more = f"(SELECT * EXCLUDE (_heavy) FROM {join})", [WEIGHT]
         if not needed <= copy.asked or sum(c.their_rows for c in heavy) > _MOST_COPIED_ROWS:
@@ -94,6 +100,11 @@ class Heavy:
                 cursor.execute("CHECKPOINT heavy")
         return copy.name
 
+    def has_weights(self, table: str, heavy: tuple[Headcount, ...]) -> bool:
+        """Return whether a table's `rows` come with a `WEIGHT`: it names its own heavy people."""
+        named = self._catalog.scans[table].ownership.person is not None
+        return named and heavy == (self.counts.get(table),)
+
     def _owned(self, table: str) -> tuple[str, str, str]:
         """Return a table's person and anchor, and a FROM item that has both."""
         relation = self._catalog.with_person(self._catalog.relation(table))
@@ -102,5 +113,5 @@ class Heavy:
         return sql(person), sql(anchor), self._writer.source(relation, [person, anchor])
 
 
-def are_few(heavy: Sequence[Count]) -> bool:
+def are_few(heavy: Sequence[Headcount]) -> bool:
     return sum(count.their_rows for count in heavy) <= FEW_ROWS

@@ -6,7 +6,7 @@ from typing import Literal
 from dpsql.dialects.duckdb import clip_sql, is_on_grid, key_sql, sql, steps_sql
 from dpsql.engines.duckdb.bounded import Bounds, unclipped
 from dpsql.engines.relations import Writer, select
-from dpsql.engines.sums import Shape, Sum, grouping, largest
+from dpsql.engines.sums import Count, Shape, Sum, grouping, largest
 from dpsql.plan.expr import Expr
 from dpsql.plan.functions import cast
 from dpsql.plan.measurement import GRAIN, Measurement, Statistic
@@ -36,9 +36,8 @@ class _Steps(Shape):
         of, lost = self.sums[name], f"(weight - {GRAIN})"
         if isinstance(of, Sum):
             wide = "::HUGEINT" * (of.most * GRAIN >= 2**63)
-            lost, beside = f"({of.value}){wide} * {lost}", of.beside
-        else:
-            beside = None if name == "n" else of.removeprefix("count")
+            lost = f"({of.value}){wide} * {lost}"
+        beside = of.beside
         return f"sum(CASE WHEN {beside} IS NOT NULL THEN {lost} END)" if beside else f"sum({lost})"
 
     def _steps(self, statistic: Statistic) -> str:
@@ -54,18 +53,22 @@ class _Steps(Shape):
 
 @dataclass
 class _Shape(_Steps):
+    # Decimals are added up as they are, and counted in steps once for each group, not each row.
+    unscaled: dict[str, str] = field(init=False, default_factory=dict)
+
     @property
     def totals(self) -> dict[str, str]:
         """DuckDB adds BIGINTs in 128 bits."""
-        return {name: s if isinstance(s, str) else _sum(s) for name, s in self.sums.items()}
+        spelled = {n: s.sql if isinstance(s, Count) else _sum(s) for n, s in self.sums.items()}
+        return spelled | self.unscaled
 
     def _add(self, i: int, statistic: Statistic, argument: Expr) -> None:
         linear, of, v = statistic.cells.kind in (Kind.MEAN, Kind.SIGNED_SUM), argument.type, f"v{i}"
         if not (linear and is_on_grid(of, statistic.step) and 0 < of.scale <= 9):
             return super()._add(i, statistic, argument)
-        # Added up as it is, and counted in steps once for each group rather than each row.
-        self.values[v], self.sums[f"values{i}"] = self._clipped(statistic), f"count({v})"
-        self.sums[f"total{i}"] = f"CAST(sum({v}) * {1 / statistic.step} AS HUGEINT)"
+        self.values[v], self.sums[f"values{i}"] = self._clipped(statistic), Count(v)
+        self.sums[f"total{i}"] = Sum(v, largest(statistic))
+        self.unscaled[f"total{i}"] = f"CAST(sum({v}) * {1 / statistic.step} AS HUGEINT)"
 
 
 def general_sql(measurement: Measurement, rows: Relation, writer: Writer) -> str:
@@ -85,7 +88,11 @@ def steady_sql(measurement: Measurement, rows: Relation, writer: Writer, known: 
 def plain_sql(measurement: Measurement, rows: Relation, writer: Writer, known: Known) -> str:
     """Return the sums where no row needs a weight."""
     shape = _Shape(measurement, writer, known.bounds)
-    sums = [_leaving(name, value, wide=False) for name, value in shape.totals.items()]
+    # Sums leave as text, since numpy would round a 128-bit integer to a float.
+    sums = [
+        f"{value}{'::VARCHAR' * isinstance(shape.sums[name], Sum)} AS {name}"
+        for name, value in shape.totals.items()
+    ]
     values = shape.rows(rows, writer, with_person=False, all_owned=known.all_owned)
     query = select([*leaving_keys(shape), *sums], f"({values})")
     return query + grouping(shape.groups) + key_order(shape)
@@ -121,16 +128,32 @@ def corrected_sql(
     everyone = shape.rows(rows, writer, with_person=False, all_owned=known.all_owned)
     full = (f"{value}::HUGEINT * {GRAIN} AS {name}" for name, value in shape.totals.items())
     plain = select([*shape.groups, *full], f"({everyone})") + grouping(shape.groups)
-    if weights == "stored":
+    if stored := weights == "stored":
         theirs.values["weight"] = WEIGHT
-    owned = theirs.rows(*heavy, with_person=weights != "stored")
-    over = (
-        "owned" if weights == "stored" else f"owned JOIN ({_weights(measurement)}) USING (person)"
-    )
+    owned = theirs.rows(*heavy, with_person=not stored, all_owned=stored)
+    over = "owned" if stored else f"owned JOIN ({_weights(measurement)}) USING (person)"
     less = select([*shape.groups, *map(theirs.lost, shape.sums)], over) + grouping(shape.groups)
     # Around the whole query, this name would hide a table of the same name from `plain`.
     less = f"WITH owned AS {'NOT ' * (weights != 'one pass')}MATERIALIZED ({owned})\n{less}"
     return _added_up(shape, f"{plain}\nUNION ALL\n({less})", "sum({})")
+
+
+def count_sql(
+    measurement: Measurement, rows: Relation, writer: Writer, known: Known, excess: int
+) -> str:
+    """Return a lone count of rows, where it is known what weight they lose in all."""
+    everyone = _Shape(measurement, writer).rows(rows, writer, False, known.all_owned)
+    return select([f"(count(*)::HUGEINT * {GRAIN} - {excess})::VARCHAR AS n"], f"({everyone})")
+
+
+def reweighted_sql(rows: Relation, writer: Writer, cap: int) -> str:
+    """Return a query for a row that has no owner, or whose `WEIGHT` its owner's count belies."""
+    person = rows.ownership.person
+    assert person is not None
+    weight = f"least({cap * GRAIN} // count(*), {GRAIN})"
+    each = select([f"{sql(person)} AS person", WEIGHT], writer.source(rows, [person]))
+    wrong = f"person IS NULL OR {WEIGHT} IS DISTINCT FROM {weight}"
+    return f"SELECT 1 FROM ({each}) GROUP BY person, {WEIGHT} HAVING {wrong} LIMIT 1"
 
 
 def is_cheap(source: Relation) -> bool:
@@ -160,16 +183,10 @@ def _weights(measurement: Measurement) -> str:
 
 
 def _added_up(shape: Shape, parts: str, total: str) -> str:
-    totals = [_leaving(name, total.format(name), wide=True) for name in shape.sums]
+    totals = [f"{total.format(name)}::VARCHAR AS {name}" for name in shape.sums]
     query = select([*leaving_keys(shape), *totals], f"({parts})")
     return query + grouping(shape.groups) + key_order(shape)
 
 
 def _sum(of: Sum) -> str:
     return f"sum({of.value})" + (f" FILTER ({of.beside} IS NOT NULL)" if of.beside else "")
-
-
-def _leaving(name: str, value: str, wide: bool) -> str:
-    """Sums leave as text, since numpy would round a 128-bit integer to a float."""
-    is_count = name == "n" or name.startswith("values")
-    return f"{value}{'' if is_count and not wide else '::VARCHAR'} AS {name}"

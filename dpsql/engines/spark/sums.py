@@ -15,7 +15,7 @@ from typing import NamedTuple
 from dpsql.dialects.duckdb import is_native_key
 from dpsql.dialects.spark_literals import quote, returned, type_name
 from dpsql.engines.relations import select
-from dpsql.engines.sums import Shape, Sum, grouping
+from dpsql.engines.sums import Count, Shape, Sum, grouping
 from dpsql.plan.measurement import GRAIN, Key
 from dpsql.plan.relations import Relation
 
@@ -41,7 +41,7 @@ def sums_sql(shape: Shape, rows: Relation) -> str:
     values = f"({shape.rows(rows, shape.writer, with_person=measurement.weighted)})"
     query = _weighted(shape, values, limbs) if measurement.weighted else _by(groups, values, limbs)
     totals = (
-        name if isinstance(shape.sums[name], str) else f"{_joined(each)} AS {name}"
+        name if isinstance(shape.sums[name], Count) else f"{_joined(each)} AS {name}"
         for name, each in split.items()
     )
     keys = {f"key{i}": returned(f"key{i}", k.expr.type) for i, k in enumerate(measurement.keys)}
@@ -54,9 +54,9 @@ def sums_sql(shape: Shape, rows: Relation) -> str:
     return f"{query}\nWHERE {' AND '.join(held)}"
 
 
-def _limbs(name: str, total: str | Sum) -> Iterator[_Limb]:
-    if isinstance(total, str):
-        yield _Limb(name, total)
+def _limbs(name: str, total: Count | Sum) -> Iterator[_Limb]:
+    if isinstance(total, Count):
+        yield _Limb(name, total.sql)
         return
     only = (f"{total.beside} IS NOT NULL",) if total.beside else ()
     shifts = range(0, max(total.most.bit_length(), 1), _LIMB_BITS)
