@@ -37,6 +37,9 @@ _SETTINGS = {
         # A step that cannot be compiled must not fail, least of all only when it has rows.
         "codegen.fallback": "true",
         "codegen.factoryMode": "FALLBACK",
+        # The parser's cache otherwise grows with each new query, until it fills the driver's heap.
+        "parser.manageParserCaches": "true",
+        "parser.parserDfaCacheFlushRatio": "20",
         "adaptive.optimizer.excludedRules": (
             "org.apache.spark.sql.execution.adaptive.AQEPropagateEmptyRelation"
         ),
