@@ -56,12 +56,22 @@ class Parser(AsWritten, DuckDBParser):
         return super()._parse_in(this, alias)
 
 
+# Where parentheses hold a list, which may have one item.
+_LISTS = (exp.Values, exp.Distinct, exp.Group, exp.GroupingSets, exp.Cube, exp.Rollup)
+
+
 class _Generator(DuckDBGenerator):
     def ignorenulls_sql(self, expression: exp.IgnoreNulls) -> str:
         return f"{self.sql(expression, 'this')} IGNORE NULLS"
 
     def respectnulls_sql(self, expression: exp.RespectNulls) -> str:
         return self.sql(expression, "this")
+
+    def tuple_sql(self, expression: exp.Tuple) -> str:
+        """Keep the comma of (x,), without which it is no row."""
+        if len(expression.expressions) != 1 or isinstance(expression.parent, _LISTS):
+            return super().tuple_sql(expression)
+        return f"({self.sql(expression.expressions[0])},)"
 
     def withingroup_sql(self, expression: exp.WithinGroup) -> str:
         order = self.sql(expression, "expression").strip()

@@ -6,6 +6,7 @@ from expressions import bounded_database
 from support import HUGE, assert_matches_duckdb, before_noise, build, measurements
 
 from dpsql import QueryRefused
+from dpsql.frontend import ranges
 
 CASES = {
     "types of other spellings": "SELECT count_if(flag), fsum(a) FROM t ORDER BY 1",
@@ -56,6 +57,9 @@ CASES = {
     "GROUP BY seen::DATE::TIMESTAMPTZ",
     "a constant filter or rank": "SELECT count(v), count(w) FROM (SELECT arg_min(a, 1) IS NULL w, "
     "first(a ORDER BY n) FILTER ('a' IN ('b')) v FROM p GROUP BY b)",
+    "a row of one": "SELECT (count(*),), (1.5,) FROM t",
+    "NaN from an unbounded operand": "SELECT var_pop(least(greatest(0 * exp(900 * b), 5), 9)), "
+    "avg(least(greatest(-abs(1 / (b - 3e0)) % 2, 5), 9)) FROM t",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 
@@ -178,3 +182,24 @@ def test_each_of_a_persons_keys_is_as_likely_to_be_picked(key, tmp_path):
         (selection,) = (each for each in ran if not each.weighted)
         people = [cells[0] for cells in before_noise(session, selection).groups.values()]
     assert max(people) < 1.2 * min(people)
+
+
+def test_a_group_whose_values_are_all_nan_passes_the_threshold(session):
+    rows = "FROM t GROUP BY md5(b::TEXT || n % 1)"
+    groups = session.query(f"SELECT count(*) {rows}", epsilon=HUGE).rows
+    assert groups
+    assert session.query(f"SELECT sum(log(-2.5)) {rows}", epsilon=HUGE).rows == [(None,)] * len(
+        groups
+    )
+
+
+@pytest.mark.parametrize(
+    "form", ["least(sin({}), 1)", "least(CASE WHEN a > 0 THEN sin({}) END, 1)"]
+)
+def test_nested_ranges_are_each_worked_out_once(session, monkeypatch, form):
+    argument, natural, calls = "x", ranges._natural, []
+    for _ in range(12):
+        argument = form.format(f"coalesce({argument}, 0)")
+    monkeypatch.setattr(ranges, "_natural", lambda *given: calls.append(1) or natural(*given))
+    session.explain(f"SELECT sum({argument}) FROM t")
+    assert 0 < len(calls) < 400

@@ -69,10 +69,15 @@ class Known(NamedTuple):
 class Facts:
     declared: Mapping[Column, schema.Column]
     implied: Mapping[Expr, Known] = field(default_factory=dict)
+    # What has been worked out. Nested functions would otherwise take exponential time.
+    ranges: dict[Expr, Range] = field(init=False, default_factory=dict, compare=False)
+    _given: dict[object, "Facts"] = field(init=False, default_factory=dict, compare=False)
 
     def given(self, condition: Expr, holds: bool = True, or_null: bool = False) -> "Facts":
-        found = {e: k._replace(or_null=or_null) for e, k in _implied(condition, holds).items()}
-        return replace(self, implied=_all_of([self.implied, found]))
+        if (key := (condition, holds, or_null)) not in self._given:
+            found = {e: k._replace(or_null=or_null) for e, k in _implied(condition, holds).items()}
+            self._given[key] = replace(self, implied=_all_of([self.implied, found]))
+        return self._given[key]
 
     def declaration(self, expr: Expr) -> schema.Column | None:
         return self.declared.get(expr) if isinstance(expr, Column) else None

@@ -61,12 +61,16 @@ _DEFINED: dict[str, Callable[[Range], bool]] = {
 
 
 def range_of(expr: Expr, facts: Facts) -> Range:
+    if expr in facts.ranges:
+        return facts.ranges[expr]
     found = _natural(expr, facts)
     if expr.type.kind == "float":
         # Rounding keeps order, so the ends are rounded just as the engine rounds each value.
         found = snapped(found, expr.type)
-    known = facts.implied.get(expr)
-    return known.range.within(found) if known and found != EMPTY else found
+    if (known := facts.implied.get(expr)) and found != EMPTY:
+        found = known.range.within(found)
+    facts.ranges[expr] = found
+    return found
 
 
 def branches(case: Call, facts: Facts) -> Iterator[tuple[Expr, Facts]]:
@@ -101,6 +105,13 @@ def may_be_null(expr: Expr, facts: Facts) -> bool:
     if expr.name in _PARTIAL and not by_constant:
         return True
     return any(may_be_null(arg, facts) for arg in args)
+
+
+def may_be_skipped(argument: Expr, facts: Facts) -> bool:
+    """Return whether a sum or a mean may meet NULL, or NaN, which counts as NULL."""
+    if isinstance(argument, Call) and argument.name == "least":
+        return all(may_be_skipped(arg, facts) for arg in argument.args)
+    return may_be_null(argument, facts) or _escapes(argument, facts)
 
 
 def _natural(expr: Expr, facts: Facts) -> Range:
@@ -171,7 +182,12 @@ def _escapes(expr: Expr, facts: Facts) -> bool:
         return isinstance(expr, Constant) and expr.text is not None and point(expr) is None
     if expr.name in _DEFINED and not _DEFINED[expr.name](range_of(expr.args[-1], facts)):
         return True
-    if expr.name in _FIXED and not all(range_of(arg, facts).finite for arg in expr.args):
+    if expr.name == "case":
+        return any(_escapes(*branch) for branch in branches(expr, facts))
+    # An operand with no bound may be NaN, or an infinity that gives NaN, which is above all else.
+    floats = (range_of(arg, facts) for arg in expr.args if arg.type.kind == "float")
+    unbounded = expr.name != "least" and not all(each.finite for each in floats)
+    if unbounded and range_of(expr, facts).high < math.inf:
         return True
     return any(_escapes(arg, facts) for arg in expr.args)
 

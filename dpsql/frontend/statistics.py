@@ -12,7 +12,7 @@ from dpsql.dialects.duckdb import sql
 from dpsql.errors import QueryRefused
 from dpsql.frontend.aggregates import Aggregate
 from dpsql.frontend.facts import EMPTY, Facts, spacing
-from dpsql.frontend.ranges import for_grid, may_be_null, range_of
+from dpsql.frontend.ranges import for_grid, may_be_null, may_be_skipped, range_of
 from dpsql.plan import types
 from dpsql.plan.expr import NULL, Call, Expr, columns, number
 from dpsql.plan.functions import call, cast
@@ -154,9 +154,10 @@ def _statistic(
     argument: Expr, wanted: set[Function], facts: Facts, counted: bool, known_rows: bool
 ) -> tuple[Statistic, Fraction]:
     """Return a statistic, and the offset that was taken from its argument."""
-    nullable = may_be_null(argument, facts)
     if wanted == {"count"}:
-        return Statistic(Cells(Kind.COUNT, nullable=nullable), argument), Fraction(0)
+        counts = Cells(Kind.COUNT, nullable=may_be_null(argument, facts))
+        return Statistic(counts, argument), Fraction(0)
+    nullable = may_be_skipped(argument, facts)
     low, high = bounds(argument, facts)
     kind = Kind.MEAN if wanted <= {"count", "sum", "avg"} else Kind.VARIANCE
     # With cells that start from 0, a sum is as accurate as if noised directly, and its count is

@@ -1,4 +1,4 @@
-"""Whether an answer with negligible noise is DuckDB's, and the documented reasons why not."""
+"""Whether an answer with negligible noise is DuckDB's."""
 
 import math
 import re
@@ -7,32 +7,28 @@ from datetime import datetime
 from decimal import Decimal
 
 import duckdb
-from expressions import Bench
-from sqlglot import exp
 
 from dpsql import Result
-from dpsql.dialects.duckdb import sql as lowered_sql
-from dpsql.frontend.statement import parse
 from dpsql.plan import types
 from dpsql.postprocess.widths import fits
 from dpsql.sandbox import Rows
-from dpsql.syntax import to_sql
 from fuzz.queries import OCCUPIED, Query
 
 _NUMBER = int | float | Decimal
-# In the relations of `crowds` rows may tie, and DuckDB's own answer is then one of many.
-_TIES = re.compile(
-    r"\b((first|last|any_value|arg_max|first_value|last_value|lag)\((v|x|town|plan)\b"
-    r"|(ntile\(2\)|row_number\(\)) OVER \(PARTITION BY [^)]*(plan|v DESC|town|x)\)|b\.v LIMIT 1)"
-)
-_UNSIGNED = re.compile(r"\bU(TINYINT|INTEGER|INT|BIGINT)\b")  # cast to, and so a wider signed type
+UNSIGNED = re.compile(r"\bU(TINYINT|INTEGER|INT|BIGINT)\b")  # cast to, and so a wider signed type
 _KEY = re.compile(r"[kK]\d")
 _COUNT_IF = re.compile(r"(?i)count_?if\(")
 _SKIPS_NAN = re.compile(r"(?i)(f?sum|avg|mean|var|stddev|covar|corr|regr)\w*\(")
-_RATIO = re.compile("(?i)corr|regr_[sir]")
-_LEAST_VARIANCE = """CREATE TEMP MACRO IF NOT EXISTS _least_variance(y, x)
-    AS least(regr_sxx(y, x), regr_syy(y, x)) / regr_count(y, x)"""
-_EXTREME = re.compile(r"\d{10}|\d{5}-|\(BC\)|inf|nan|e\+\d\d")
+RATIO = re.compile("(?i)corr|regr_[sir]")
+
+
+def exact(reference: duckdb.DuckDBPyConnection, sql: str) -> Rows | None:
+    try:
+        cursor = reference.execute(sql)
+        names, kinds, *_ = zip(*cursor.description, strict=True)
+        return Rows(list(names), list(map(str, kinds)), cursor.fetchall())
+    except (duckdb.Error, OverflowError):
+        return None
 
 
 def difference(query: Query, found: Result, wanted: Rows) -> str | None:
@@ -84,7 +80,7 @@ def _retyped(sql: str, found: Result) -> bool:
     wide = any("(38," in name for name in found.types) and re.search(
         r"d38|DECIMAL\(38|128|u64", sql
     )
-    return bool(wide or _UNSIGNED.search(sql))
+    return bool(wide or UNSIGNED.search(sql))
 
 
 def _plain(names: list[str]) -> list[str]:
@@ -103,7 +99,7 @@ class _Cells:
         if isinstance(wanted, float) and not math.isfinite(wanted) and _SKIPS_NAN.match(name):
             return found is None or math.isfinite(found)
         flat = wanted == 1 and found is None and name.startswith("regr_r2")
-        if _RATIO.match(name) and (flat or wanted is None or wanted != wanted):
+        if RATIO.match(name) and (flat or wanted is None or wanted != wanted):
             return True  # 0 / 0, to which any noise gives a value
         if isinstance(found, list) and isinstance(wanted, list) and len(found) == len(wanted):
             return all(self.agree(*each, None, name) for each in zip(found, wanted, strict=True))
@@ -136,60 +132,5 @@ def _margin(value, interval, name: str) -> float:
 
 
 def _folded(text: str) -> str:
-    letters = unicodedata.normalize("NFD", text.lower())
+    letters = unicodedata.normalize("NFD", text.lower().partition("\0")[0])  # as strip_accents does
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
-
-
-def excuse(
-    query: Query, found: Result, bench: Bench, reference: duckdb.DuckDBPyConnection
-) -> str | None:
-    """Return the difference from DuckDB, of those that the docs list, that a query meets."""
-    if _TIES.search(query.sql):
-        return "ties"
-    if "~" in query.sql and _UNSIGNED.search(query.sql):
-        return "unsigned integers"
-    totals = re.search("ROLLUP|CUBE|SETS", query.sql) and found.columns[:2] == ["k0", "k1"]
-    if totals and {repr(row[0]) == repr(row[1]) for row in found.rows} == {True}:
-        return "one key twice"
-    if _is_nearly_flat(query.sql, reference):
-        return "a variance within the noise"
-    for node in parse(query.sql).tree.find_all(exp.Condition, exp.AtTimeZone):
-        if not isinstance(node, exp.Column | exp.Paren) and _gives_up(node, bench, reference):
-            return "extreme values"
-    return None
-
-
-def _is_nearly_flat(sql: str, reference: duckdb.DuckDBPyConnection) -> bool:
-    """Return whether a correlation or a slope divides by a variance that noise can hide."""
-    tree = parse(sql).tree
-    ratios = [node for node in tree.find_all(exp.Anonymous) if _RATIO.match(node.name)]
-    for node in ratios:
-        node.set("this", "_least_variance")
-    try:
-        reference.execute(_LEAST_VARIANCE)
-        rows = reference.execute(to_sql(tree)).fetchall() if ratios else []
-    except duckdb.Error:
-        return False
-    return any(isinstance(value, float) and 0 < value < 1e-6 for row in rows for value in row)
-
-
-def _gives_up(node: exp.Expr, bench: Bench, reference: duckdb.DuckDBPyConnection) -> bool:
-    """Return whether an operation is NULL where DuckDB's is not, on extreme values alone, or keeps
-    digits that DuckDB has no room for."""
-    if not node.find(exp.Column) or not (lowered := bench.lower(text := to_sql(node))):
-        return False
-    nearest = node.dfs(prune=lambda part: part is not node and isinstance(part, exp.Condition))
-    parts = [part for part in nearest if isinstance(part, exp.Condition)]
-    values = ", ".join(f"TRY(({to_sql(part)})::TEXT)" for part in parts)
-    try:
-        if lowered.type.kind == "decimal" and lowered.type.is_wide:
-            to = types.named(str(reference.sql(f"SELECT {text} FROM t").types[0]))
-            widest = to and to.name.startswith(("DECIMAL(38,", "DOUBLE"))
-            if widest and to.scale < lowered.type.scale:
-                return True
-        theirs = reference.execute(f"SELECT n, {values} FROM t WHERE TRY({text}) IS NOT NULL")
-    except duckdb.Error:
-        return False
-    nulls = {n for (n,) in bench.select("n", f"({lowered_sql(lowered)}) IS NULL")}
-    lost = [row for n, *row in theirs.fetchall() if n in nulls]
-    return bool(lost) and all(_EXTREME.search(repr(row)) for row in lost)

@@ -9,9 +9,9 @@ from support import HUGE, Database, seeded
 
 from dpsql import QueryRefused, Result, Session
 from dpsql.errors import Error, QueryFailed
-from dpsql.sandbox import Rows
-from fuzz.comparison import difference, excuse, unwidened
+from fuzz.comparison import difference, exact, unwidened
 from fuzz.databases import Pair
+from fuzz.excuses import excuse
 from fuzz.queries import Query
 
 
@@ -51,7 +51,8 @@ class Judge:
             return Verdict("answered", f"neighbours differ: {one} and {other}")
         if isinstance(smaller, QueryRefused):
             return Verdict("refused")
-        if epsilon < self._negligible or not query.comparable or not (wanted := self._exact(query)):
+        comparable = epsilon >= self._negligible and query.comparable
+        if not comparable or not (wanted := exact(self._reference, query.sql)):
             return Verdict("answered")
         if not (found := difference(query, smaller, wanted)):
             return Verdict("equal to DuckDB")
@@ -60,14 +61,6 @@ class Judge:
         ):
             return Verdict(f"unlike DuckDB as documented ({why})")
         return Verdict("answered", f"unlike DuckDB in {found}")
-
-    def _exact(self, query: Query) -> Rows | None:
-        try:
-            cursor = self._reference.execute(query.sql)
-            names, kinds, *_ = zip(*cursor.description, strict=True)
-            return Rows(list(names), list(map(str, kinds)), cursor.fetchall())
-        except (duckdb.Error, OverflowError):
-            return None
 
     def close(self) -> None:
         for each in (*self.sessions, self._reference):

@@ -1,0 +1,113 @@
+"""The documented reasons why an answer with negligible noise is not DuckDB's."""
+
+import re
+from decimal import Decimal
+
+import duckdb
+from expressions import Bench
+from sqlglot import exp
+
+from dpsql import Result
+from dpsql.dialects.duckdb import sql as lowered_sql
+from dpsql.frontend.statement import parse
+from dpsql.plan import types
+from dpsql.sandbox import Rows
+from dpsql.syntax import to_sql
+from fuzz.comparison import RATIO, UNSIGNED, difference, exact
+from fuzz.queries import Query
+
+# In the relations of `crowds` rows may tie, and DuckDB's own answer is then one of many.
+_TIES = re.compile(
+    r"\b((first|last|any_value|arg_max|first_value|last_value|lag)\((v|x|town|plan)\b"
+    r"|(ntile\(2\)|row_number\(\)) OVER \(PARTITION BY [^)]*(plan|v DESC|town|x)\)|b\.v LIMIT 1)"
+)
+_EXTREME = re.compile(r"\d{10}|\d{5}-|\(BC\)|inf|nan|e\+\d\d")
+_LEAST_VARIANCE = """CREATE TEMP MACRO IF NOT EXISTS _least_variance(y, x)
+    AS least(regr_sxx(y, x), regr_syy(y, x)) / regr_count(y, x)"""
+_FLOAT_SUM = re.compile(r"(?i)\b(sum|avg)\(((?:\w\.)?[xy])\)")
+_RANK_OF_DATES = re.compile(
+    r"(?i)(median|min|max|quantile\w*|percentile.*ORDER BY)\W+(DISTINCT )?born"
+)
+_MANY_GROUPS = 5000  # from here on, a year's days no longer get a bin each
+_IDS = ("who", "ord", "item")
+
+
+def excuse(
+    query: Query, found: Result, bench: Bench, reference: duckdb.DuckDBPyConnection
+) -> str | None:
+    """Return the difference from DuckDB, of those that the docs list, that a query meets."""
+    if _TIES.search(query.sql):
+        return "ties"
+    if "~" in query.sql and UNSIGNED.search(query.sql):
+        return "unsigned integers"
+    totals = re.search("ROLLUP|CUBE|SETS", query.sql) and found.columns[:2] == ["k0", "k1"]
+    if totals and {repr(row[0]) == repr(row[1]) for row in found.rows} == {True}:
+        return "one key twice"
+    if len(found.rows) > _MANY_GROUPS and _RANK_OF_DATES.search(query.sql):
+        return "coarse bins"
+    if _groups_by_a_null_id(query.sql, reference):
+        return "a NULL id"
+    if _agrees_on_decimals(query, found, reference):
+        return "floats added as decimals"
+    if _is_nearly_flat(query.sql, reference):
+        return "a variance within the noise"
+    for node in parse(query.sql).tree.find_all(exp.Condition, exp.AtTimeZone):
+        if not isinstance(node, exp.Column | exp.Paren) and _gives_up(node, bench, reference):
+            return "extreme values"
+    return None
+
+
+def _groups_by_a_null_id(sql: str, reference: duckdb.DuckDBPyConnection) -> bool:
+    for node in parse(sql).tree.find_all(exp.Subquery):
+        inner = node.this
+        merges = inner.args.get("distinct") or inner.args.get("group") or inner.find(exp.Window)
+        if merges and (rows := exact(reference, to_sql(inner))):
+            ids = [i for i, name in enumerate(rows.names) if name in _IDS]
+            if any(row[i] is None for row in rows.values for i in ids):
+                return True
+    return False
+
+
+def _agrees_on_decimals(query: Query, found: Result, reference: duckdb.DuckDBPyConnection) -> bool:
+    """Sums of floats that differ in the last digit are different keys."""
+    sql, sums = _FLOAT_SUM.subn(r"\1(\2::DECIMAL(28,12))", query.sql)
+    if not sums or not (wanted := exact(reference, sql)):
+        return False
+    rows = [tuple(float(v) if isinstance(v, Decimal) else v for v in row) for row in wanted.values]
+    return not difference(query, found, Rows(found.columns, found.types, rows))
+
+
+def _is_nearly_flat(sql: str, reference: duckdb.DuckDBPyConnection) -> bool:
+    """Return whether a correlation or a slope divides by a variance that noise can hide."""
+    tree = parse(sql).tree
+    ratios = [node for node in tree.find_all(exp.Anonymous) if RATIO.match(node.name)]
+    for node in ratios:
+        node.set("this", "_least_variance")
+    try:
+        reference.execute(_LEAST_VARIANCE)
+        rows = reference.execute(to_sql(tree)).fetchall() if ratios else []
+    except duckdb.Error:
+        return False
+    return any(isinstance(value, float) and 0 < value < 1e-6 for row in rows for value in row)
+
+
+def _gives_up(node: exp.Expr, bench: Bench, reference: duckdb.DuckDBPyConnection) -> bool:
+    """Return whether an operation is NULL where DuckDB's is not, on extreme values alone, or keeps
+    digits that DuckDB has no room for."""
+    if not node.find(exp.Column) or not (lowered := bench.lower(text := to_sql(node))):
+        return False
+    nearest = node.dfs(prune=lambda part: part is not node and isinstance(part, exp.Condition))
+    parts = [part for part in nearest if isinstance(part, exp.Condition)]
+    values = ", ".join(f"TRY(({to_sql(part)})::TEXT)" for part in parts)
+    try:
+        if lowered.type.kind == "decimal" and lowered.type.is_wide:
+            to = types.named(str(reference.sql(f"SELECT {text} FROM t").types[0]))
+            widest = to and to.name.startswith(("DECIMAL(38,", "DOUBLE"))
+            if widest and to.scale < lowered.type.scale:
+                return True
+        theirs = reference.execute(f"SELECT n, {values} FROM t WHERE TRY({text}) IS NOT NULL")
+    except duckdb.Error:
+        return False
+    nulls = {n for (n,) in bench.select("n", f"({lowered_sql(lowered)}) IS NULL")}
+    lost = [row for n, *row in theirs.fetchall() if n in nulls]
+    return bool(lost) and all(_EXTREME.search(repr(row)) for row in lost)
