@@ -47,7 +47,7 @@ _READ_AS = {
 _READ_AS |= dict.fromkeys(("tz", "ts_s", "ts_ms", "ts_ns"), "TIMESTAMP")
 
 _TAME = """UPDATE {} SET v = CASE WHEN v BETWEEN -5 AND 9 THEN v END, town = lower(town),
-    x = CASE WHEN x BETWEEN -2 AND 5 THEN x + 0 END, plan = nullif(plan, 'secret')"""
+    x = CASE WHEN x BETWEEN -2 AND 5 THEN x END, plan = nullif(plan, 'secret')"""
 _DROP_OWNERLESS = """DELETE FROM customers WHERE who IS NULL; DELETE FROM orders WHERE who IS NULL;
     DELETE FROM visits WHERE (who IN (SELECT who FROM customers)) IS NOT TRUE;
     DELETE FROM items WHERE (ord IN (SELECT ord FROM orders)) IS NOT TRUE;
@@ -87,7 +87,8 @@ def pair(seed: int, folder: Path) -> Pair:
     smaller = [
         f"SET TimeZone = 'UTC'; {world.create}; {_DAYS}",
         f"CREATE TABLE t (n INT, who {'TEXT' if text else 'INT'}, {stored})",
-        *_inserts([*people, *crowds.strays(random, 50)]),
+        # DuckDB would pass -0.0 to a correlated subquery in place of 0.0.
+        *(sql.replace("-0.0", "0.0") for sql in _inserts([*people, *crowds.strays(random, 50)])),
         *map(_TAME.format, crowds.TABLES),
         "DELETE FROM orders WHERE ord IS NULL; DELETE FROM items WHERE item IS NULL",
         *_tame_rows(random, rows, by_row),
