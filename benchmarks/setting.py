@@ -41,13 +41,8 @@ class Setting:
             yield session, plain
 
     def race(self, query: Query) -> list[Timing]:
-        """Time a query through dpsql, with fresh noise, and then on plain DuckDB."""
         with self.open(query.dataset) as (session, plain):
-            return in_turns(
-                self.repeats * query.runs,
-                lambda run: session.query(query.text(run), epsilon=query.epsilon, fresh=True),
-                lambda run: plain.execute(query.text(run)).fetchall(),
-            )
+            return race(query, session, plain, self.repeats)
 
     def command(self, query: Query) -> list[str | Path]:
         return [
@@ -55,3 +50,14 @@ class Setting:
             *("--schema", query.dataset.schema, "--ledger", self.ledger),
             *("--epsilon", str(query.epsilon), "--fresh"),
         ]
+
+
+def race(
+    query: Query, session: dpsql.Session, plain: duckdb.DuckDBPyConnection, repeats: int
+) -> list[Timing]:
+    """Time a query through dpsql, with fresh noise, and then on plain DuckDB."""
+    return in_turns(
+        repeats * query.runs,
+        lambda run: session.query(query.text(run), epsilon=query.epsilon, fresh=True),
+        lambda run: plain.execute(query.text(run)).fetchall(),
+    )

@@ -49,7 +49,7 @@ def test_command_prints_a_verdict_for_each_workload_and_how_it_was_measured(sett
     assert str(setting.store.cache) not in output
 
 
-@pytest.mark.parametrize("name", ["growth", "sampler", "startup", "memory", "caps"])
+@pytest.mark.parametrize("name", ["connection", "growth", "sampler", "startup", "memory", "caps"])
 def test_section_judges_each_row(name, setting, monkeypatch):
     monkeypatch.setattr(sampler, "DRAWS", 100)
     monkeypatch.setattr("benchmarks.sections.memory.SPEED", SPEED[-1:])
@@ -72,6 +72,13 @@ def test_an_event_query_is_paid_for_through_each_interface(setting, monkeypatch)
     row, mean = events.measure(setting).rows
     assert [row[f"{size} events, ms"].count("/") for size in ("1,000", "2,000")] == [3, 3]
     assert mean["ratio"] == row["ratio"]
+
+
+def test_each_floor_is_shown_beside_plain_duckdb_and_dpsql(setting, monkeypatch):
+    monkeypatch.setattr(events, "LARGE", 200_000)
+    rows = SECTIONS["floors"](setting).rows
+    assert [list(row)[2:] for row in rows] == [["plain DuckDB", "the steps alone", "dpsql"]] * 2
+    assert rows[1]["query"].endswith("of 2,000 events")
 
 
 def test_every_timed_run_pays_for_fresh_noise(setting):

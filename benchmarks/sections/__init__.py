@@ -7,7 +7,9 @@ from benchmarks.sections import (
     audit,
     budget,
     caps,
+    connection,
     events,
+    floors,
     growth,
     memory,
     sampler,
@@ -22,6 +24,7 @@ from benchmarks.table import Table
 
 SECTIONS: dict[str, Callable[[Setting], Table]] = {
     "speed": speed.measure,
+    "connection": connection.measure,
     "tpch": tpch.measure,
     "growth": growth.measure,
     "sampler": sampler.measure,
@@ -35,4 +38,5 @@ SECTIONS: dict[str, Callable[[Setting], Table]] = {
     "budget": budget.measure,
     "spark": spark.measure,
     "events": events.measure,
+    "floors": floors.measure,
 }

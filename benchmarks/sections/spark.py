@@ -19,6 +19,13 @@ from benchmarks.workloads import LARGE, Query
 _TARGETS = {"A": 1.5, "B": 3, "C": 3}
 # With prices as DOUBLE, as Tumult has them. Plain Spark adds DECIMALs more slowly.
 _QUERIES = [each.query for each in LARGE if each.query.name.endswith("DOUBLE")]
+# The exact answers by way of each customer's sums, with no clip and no weight.
+_BY_PERSON = {
+    "B": "SELECT k, SUM(n), SUM(s), SUM(s) / SUM(n) FROM (SELECT o_orderpriority AS k, COUNT(*)"
+    " AS n, SUM(o_totalprice) AS s FROM orders GROUP BY o_custkey, k) GROUP BY k",
+    "C": "SELECT k, SUM(s) FROM (SELECT l_shipmode AS k, SUM(l_extendedprice) AS s FROM lineitem"
+    " JOIN orders ON l_orderkey = o_orderkey GROUP BY o_custkey, k) GROUP BY k",
+}
 _TIMES_TUMULT = 3
 _TUMULT_REPEATS = 1  # with none to warm it up, since each can take a minute
 # As in Tumult's runner.
@@ -32,6 +39,8 @@ _OPTIONS = {
     "spark.log.level": "ERROR",
 }
 
+_Times = tuple[float, float, float | None]
+
 
 def measure(setting: Setting) -> Table:
     """Measure at a tenth of the scale, where Tumult is run too, and at the whole."""
@@ -40,11 +49,12 @@ def measure(setting: Setting) -> Table:
         # The larger first, so that Java has compiled Spark by the time that overheads count.
         times = {each.store.scale: list(_race(spark, each)) for each in (setting, small)}
     for scale, measured in sorted(times.items()):
-        for (name, target), query, (private, plain) in zip(
+        for (name, target), query, (private, plain, by_person) in zip(
             _TARGETS.items(), _QUERIES, measured, strict=True
         ):
             row = {"query": query.name, "scale": f"{scale:g}", "dpsql": duration(private)}
             row |= {"plain Spark": duration(plain)} | against(target, private / plain, "×")
+            row["plain, by person"] = figure(by_person / plain, "×") if by_person else ""
             if setting.peers and scale == small.store.scale:
                 theirs, _ = setting.peers.seconds(
                     Peer("Tumult", name), small.store.tpch_files(), _TUMULT_REPEATS
@@ -65,21 +75,22 @@ def _local_spark(scratch: Path) -> Iterator[Any]:
         yield spark
 
 
-def _race(spark: Any, setting: Setting) -> Iterator[tuple[float, float]]:
+def _race(spark: Any, setting: Setting) -> Iterator[_Times]:
     for file in _parquet(setting).glob("*.parquet"):
         spark.read.parquet(str(file)).createOrReplaceTempView(file.stem)
-    for query in _QUERIES:
-        yield _medians(spark, setting, query)
+    for name, query in zip(_TARGETS, _QUERIES, strict=True):
+        yield _medians(spark, setting, query, name)
 
 
-def _medians(spark: Any, setting: Setting, query: Query) -> tuple[float, float]:
+def _medians(spark: Any, setting: Setting, query: Query, name: str) -> _Times:
     with dpsql.connect(spark, query.dataset.schema, ledger=setting.ledger) as session:
-        private, plain = in_turns(
+        private, plain, by_person = in_turns(
             setting.repeats,
             lambda _: session.query(query.sql, epsilon=query.epsilon),
             lambda _: spark.sql(query.sql).collect(),
+            lambda _: name in _BY_PERSON and spark.sql(_BY_PERSON[name]).collect(),
         )
-    return private.median, plain.median
+    return private.median, plain.median, by_person.median if name in _BY_PERSON else None
 
 
 def _parquet(setting: Setting) -> Path:
