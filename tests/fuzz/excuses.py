@@ -1,5 +1,6 @@
 """The documented reasons why an answer with negligible noise is not DuckDB's."""
 
+import copy
 import re
 from decimal import Decimal
 
@@ -40,8 +41,7 @@ def excuse(
         return "ties"
     if "~" in query.sql and UNSIGNED.search(query.sql):
         return "unsigned integers"
-    totals = re.search("ROLLUP|CUBE|SETS", query.sql) and found.columns[:2] == ["k0", "k1"]
-    if totals and {repr(row[0]) == repr(row[1]) for row in found.rows} == {True}:
+    if re.search("ROLLUP|CUBE|SETS", query.sql) and _has_one_key_twice(query.sql, reference):
         return "one key twice"
     if len(found.rows) > _MANY_GROUPS and _RANK_OF_DATES.search(query.sql):
         return "coarse bins"
@@ -55,6 +55,18 @@ def excuse(
         if not isinstance(node, exp.Column | exp.Paren) and _gives_up(node, bench, reference):
             return "extreme values"
     return None
+
+
+def _has_one_key_twice(sql: str, reference: duckdb.DuckDBPyConnection) -> bool:
+    for select in parse(sql).tree.find_all(exp.Select):
+        if select.named_selects[:2] == ["k0", "k1"]:
+            keys = exp.Select(expressions=[each.copy() for each in select.expressions[:2]])
+            for clause in ("from_", "joins"):
+                keys.set(clause, copy.deepcopy(select.args.get(clause)))
+            rows = exact(reference, to_sql(keys))
+            if rows and all(repr(first) == repr(second) for first, second in rows.values):
+                return True
+    return False
 
 
 def _groups_by_a_null_id(sql: str, reference: duckdb.DuckDBPyConnection) -> bool:
