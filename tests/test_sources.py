@@ -253,6 +253,9 @@ def test_nothing_found_on_a_connection_outlives_a_query(tmp_path):
                 one(session, "SELECT count(*) FROM items")
             connection.execute("ROLLBACK")
             assert one(session, "SELECT count(*) FROM items") == 200
+            # The query does not name this table, but reaches the person through it.
+            connection.execute("ALTER TABLE orders ALTER id TYPE INTEGER")
+            assert one(session, "SELECT count(*) FROM items") == 200
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Engines compute a measurement's exact sums. Only `release` may see what they return."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,6 +10,7 @@ from dpsql.plan.expr import Column, Expr
 from dpsql.plan.measurement import KeyValue, Measurement
 from dpsql.plan.relations import Relation
 from dpsql.privacy.cells import Sums
+from dpsql.schema import Link, Table
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,16 @@ class Engine(Protocol):
     def stale(self, sql: str | None) -> bool:
         """Return whether what was read on opening has changed, so that it is to be opened again.
 
-        Public tables that `sql`, if given, does not name need not be looked at.
+        Tables that `sql`, if given, cannot read need not be looked at.
         """
 
     def close(self) -> None: ...
 
 
-def might_name(sql: str | None, table: str) -> bool:
-    """Return whether `Engine.stale` has to look at a table, given by its key in the schema."""
-    return sql is None or not table.isidentifier() or table in sql.lower()
+def might_read(sql: str | None, tables: Mapping[str, Table]) -> set[str]:
+    """Return the keys of the tables that `Engine.stale` has to look at."""
+    found = [key for key in tables if sql is None or not key.isidentifier() or key in sql.lower()]
+    for key in found:  # which grows by the tables that lead to the person
+        if isinstance(link := tables[key].privacy_unit, Link):
+            found.append(link.table.lower())
+    return set(found)

@@ -17,7 +17,7 @@ import duckdb
 from dpsql.cancellation import check_cancelled, interruptible
 from dpsql.dialects.connection import Connection, complaint
 from dpsql.dialects.duckdb import identifier, quote
-from dpsql.engines import might_name
+from dpsql.engines import might_read
 from dpsql.engines.duckdb.defaults import Defaults, stored_rows
 from dpsql.engines.duckdb.store import DATABASE
 from dpsql.engines.duckdb.tables import collations, has_collation, stored_column, table_sql
@@ -188,16 +188,20 @@ class Borrowed:
         return self._theirs.sql(select([total], identifier(table.name))).fetchall()
 
     def stale(self, sql: str | None) -> bool:
-        # Reading every public table for each query would cost more than most queries do.
-        named = [key for key in self._digests if might_name(sql, key)]
+        # Looking at every table for each query would cost more than most queries do.
+        read = might_read(sql, self._tables)
         try:
             with self._turn:
                 self._transaction()  # so that a busy connection fails before the charge
-                return any(
-                    self._shape(table) != self._shapes[key] for key, table in self._tables.items()
-                ) or any(self._digest(self._tables[key]) != self._digests[key] for key in named)
+                return any(map(self._has_changed, read))
         except (Error, duckdb.Error):
             return True  # opening it again says what is wrong
+
+    def _has_changed(self, key: str) -> bool:
+        table = self._tables[key]
+        return self._shape(table) != self._shapes[key] or (
+            key in self._digests and self._digest(table) != self._digests[key]
+        )
 
     def confirm(self) -> None:
         """Only copies are read, and those cannot change."""

@@ -11,7 +11,7 @@ from dpsql.cancellation import check_cancelled
 from dpsql.dialects.spark import sql
 from dpsql.dialects.spark_literals import restored
 from dpsql.dialects.spark_regexps import check_backtracking
-from dpsql.engines import ExactGroups, might_name
+from dpsql.engines import ExactGroups, might_read
 from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.engines.duckdb.sums import key_order, leaving_keys
 from dpsql.engines.relations import select
@@ -155,7 +155,7 @@ class SparkEngine:
 
     def stale(self, sql: str | None) -> bool:
         """A table that is gone, or a session that has stopped, is found here before the charge."""
-        named = {key: table for key, table in self._tables.items() if might_name(sql, key)}
+        named = {key: self._tables[key] for key in might_read(sql, self.catalog.tables)}
 
         def differs(session: Any) -> bool:
             same_columns = all(table.is_unchanged(session) for table in named.values())
