@@ -16,7 +16,7 @@ import duckdb
 from numpy.typing import NDArray
 
 from dpsql.dialects.connection import Connection, complaint
-from dpsql.dialects.duckdb import identifier
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.types import Type, collate
 from dpsql.recent import Recent

@@ -21,6 +21,12 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(autouse=True)
+def _no_second_try(monkeypatch):
+    """The general SQL would otherwise cover up for faster SQL that fails."""
+    monkeypatch.setattr("dpsql.engines.duckdb.engine._FAILURES", ())
+
+
+@pytest.fixture(autouse=True)
 def _seeded_noise(request):
     with seeded(f"{request.config.getoption('--seed')} {request.node.name}"):
         yield

@@ -18,7 +18,7 @@ from worlds import cases, database_of
 import dpsql
 from benchmarks.data import Dataset
 from benchmarks.events import QUERIES, build_events
-from dpsql.engines.duckdb import heavy
+from dpsql.engines.duckdb import census, engine, heavy
 from dpsql.engines.duckdb.census import Census
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.reductions import Reduction
@@ -195,3 +195,56 @@ def test_the_comparison_catches_weights_that_a_join_has_changed(tmp_path, monkey
     monkeypatch.setattr(Census, "_keeps_weights", lambda *_: True)
     with pytest.raises(AssertionError, match="The sums differ"):
         stored_weights(tmp_path, monkeypatch)
+
+
+def outcomes(folder, texts, most=2) -> list[list[str]]:
+    """Return how each query ends without and with a person who keeps no bound and no cap."""
+    declared = f"""t: {{privacy_unit: id, max_rows: {most},
+  columns: {{id: {{type: integer}}, x: {{type: integer, lower: 0, upper: 10}}}}}}"""
+    found = []
+    for name, more in (("without", ""), ("with", ", (3, 1), (3, 1), (3, 99)")):
+        create = (
+            f"CREATE TABLE t AS SELECT id, x::DECIMAL(9,0) x FROM (VALUES (1, 1){more}) v(id, x)"
+        )
+        with build(folder, create, declared, name=name).connect() as session:
+            found.append([outcome(session, sql) for sql in texts])
+    return found
+
+
+def outcome(session, sql: str) -> str:
+    before = session.history(1)
+    try:
+        session.query(sql)
+    except dpsql.Error:
+        return "refused" if session.history(1) == before else "failed"
+    return "answered"
+
+
+def chain(steps: int) -> str:
+    each = (f"c{i + 1} AS (SELECT id, x FROM c{i} GROUP BY id, x)" for i in range(steps))
+    return f"WITH c0 AS (FROM t), {', '.join(each)} SELECT count(x) FROM c{steps}"
+
+
+def long_sum(terms: int) -> str:
+    test = f"CASE WHEN id{' + 1' * terms} > 0 THEN 1 ELSE 0 END"
+    return f"SELECT sum(CASE WHEN id > 0 THEN {test} ELSE x END) FROM t"
+
+
+def test_the_choice_of_sql_cannot_show_at_a_limit_of_size(tmp_path):
+    texts = [*map(chain, (99, 249, 250)), *map(long_sum, (95, 196, 197))]
+    assert outcomes(tmp_path, texts) == [["answered", "answered", "refused"] * 2] * 2
+
+
+def test_the_comparison_catches_faster_sql_at_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine.DuckDBEngine, "_is_modest", lambda *_: True)
+    assert outcomes(tmp_path, [long_sum(196)]) == [["failed"], ["answered"]]
+
+
+def test_the_general_sql_takes_over_from_faster_sql_that_fails(tmp_path, monkeypatch):
+    monkeypatch.undo()  # of what makes every other test see such a failure
+    monkeypatch.setattr(census, "count_sql", lambda *_: "SELECT error('unforeseen')")
+    assert outcomes(tmp_path, ["SELECT count(*) FROM t"]) == [["answered"]] * 2
+
+
+def test_max_rows_may_be_huge(tmp_path):
+    assert outcomes(tmp_path, ["SELECT sum(x) FROM t"], most=2**47) == [["answered"]] * 2

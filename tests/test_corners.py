@@ -60,6 +60,8 @@ CASES = {
     "a row of one": "SELECT (count(*),), (1.5,) FROM t",
     "NaN from an unbounded operand": "SELECT var_pop(least(greatest(0 * exp(900 * b), 5), 9)), "
     "avg(least(greatest(-abs(1 / (b - 3e0)) % 2, 5), 9)) FROM t",
+    "a fraction as text": "SELECT count_if(abs(rate::DECIMAL(4,4))::TEXT LIKE '.%'), "
+    "count_if(concat(-rate::DECIMAL(4,4), '') LIKE '.%') FROM t WHERE abs(rate) < 1",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 

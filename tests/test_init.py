@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import dpsql
 from dpsql.cli import main
-from dpsql.dialects.duckdb import identifier
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.owner.drafting import draft, steps
 from dpsql.owner.drafting.writing import as_schema, as_yaml
 from dpsql.schema import Link, load_schema

@@ -26,8 +26,6 @@ from dpsql.plan.functions.narrowing import Limits, likely_limits, narrowed
 from dpsql.plan.functions.signature import text_of
 from dpsql.plan.types import MAX_EXACT, Type
 
-__all__ = ["identifier", "quote"]  # which live beside the literals
-
 MAX_SQL_LENGTH = 4_000_000
 
 # Well inside what TIMESTAMP holds, so that sums with intervals and differences fit too.
@@ -58,10 +56,14 @@ def _sql(expr: Expr) -> str:
 
 def key_sql(value: str, of: Type) -> str:
     """Return a group's key as a `KeyValue`, spelled the same whichever row came first."""
-    if of.kind == "float":
-        zero, nan = f"0::{of.name}", f"'nan'::{of.name}"
-        value = f"CASE WHEN {value} = 0 THEN {zero} WHEN isnan({value}) THEN {nan} ELSE {value} END"
+    value = canonical_float(value, of) if of.kind == "float" else value
     return value if is_native_key(of) else f"CAST({value} AS VARCHAR)"
+
+
+def canonical_float(value: str, of: Type) -> str:
+    """Return a float without the sign of -0.0 or -nan, which equal 0.0 and nan."""
+    zero, nan = f"0::{of.name}", f"'nan'::{of.name}"
+    return f"CASE WHEN {value} = 0 THEN {zero} WHEN isnan({value}) THEN {nan} ELSE {value} END"
 
 
 def is_native_key(of: Type) -> bool:

@@ -5,12 +5,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from dpsql.errors import SchemaError
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column, Expr
 from dpsql.plan.measurement import KeyValue, Measurement
 from dpsql.plan.relations import Relation
 from dpsql.privacy.cells import Sums
 from dpsql.schema import Link, Table
+
+ONE_VALUE_EACH = "Partition by a column that never changes for a person. NULL is a value too."
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,13 @@ class Engine(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+def several_values(column: Column) -> SchemaError:
+    return SchemaError(
+        f"{column.name} is in partition_by, but some person has several values of it.",
+        hint=ONE_VALUE_EACH,
+    )
 
 
 def might_read(sql: str | None, tables: Mapping[str, Table]) -> set[str]:

@@ -38,7 +38,7 @@ def written(value: Expr, name: str) -> Expr:
             f"A cast to {name} is not allowed on private rows.",
             hint="Cast to an integer, DECIMAL, DOUBLE, BOOLEAN, TEXT, DATE, TIME or TIMESTAMP.",
         )
-    converted = cast(value, to)
+    converted = cast(for_text(value) if to.kind == "text" else value, to)
     # A cast that changes nothing still fixes the type that the analyst sees.
     return Call("cast", (value,), to) if to.is_exact and converted is value else converted
 
@@ -77,6 +77,13 @@ def as_dates(compared: Sequence[Expr]) -> Sequence[Expr]:
         else arg
         for arg in compared
     ]
+
+
+def for_text(value: Expr) -> Expr:
+    """DuckDB writes .5 for 0.5 where the type has no digit before the point."""
+    if isinstance(value, Call) and value.type.scale and _width(value) <= value.type.scale:
+        return cast(value, decimal_type(value))
+    return value
 
 
 def decimal_type(expr: Expr) -> types.Type:

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from dpsql.dialects.duckdb import quote
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.errors import QueryRefused
 from dpsql.plan import types
 from dpsql.plan.expr import FALSE, NULL, TRUE, Constant, number, string

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from dpsql.errors import QueryRefused
+from dpsql.frontend.casts import for_text
 from dpsql.plan import types
 from dpsql.plan.expr import NULL, Constant, Expr, number, string
 from dpsql.plan.functions import RULES, call, cast
@@ -74,7 +75,7 @@ def _concat_ws(separator: Expr, *parts: Expr) -> Expr:
         raise mismatch("concat_ws", [separator, *parts])
     if separator.text is None:
         return separator
-    joined = call("concat", *(call("||", separator, part) for part in parts))
+    joined = call("concat", *(call("||", separator, for_text(part)) for part in parts))
     return call("substring", joined, number(len(separator.text) + 1))
 
 
@@ -127,6 +128,8 @@ _BUILDERS: dict[str, Callable[..., Expr]] = {
     "log": _log,
     "strftime": _strftime,
     "concat_ws": _concat_ws,
+    "concat": lambda *parts: call("concat", *map(for_text, parts)),
+    "||": lambda left, right: call("||", for_text(left), for_text(right)),
     "epoch_ms": _epoch_ms,
     "epoch_ns": lambda time: call("*", call("epoch_us", time), number(1000)),
     "make_timestamp_ms": _from_milliseconds,

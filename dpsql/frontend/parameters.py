@@ -10,7 +10,7 @@ import numpy as np
 from sqlglot import TokenType
 from sqlglot.tokenizer_core import Token
 
-from dpsql.dialects.duckdb import quote
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.errors import QueryRefused, point_at
 
 Parameters = Sequence[object] | Mapping[str, object]

@@ -64,7 +64,7 @@ class _Checking(Supplier):
         self._curator = curator
 
     def release(self, measurement: Measurement) -> Release:
-        self._curator.sql(measurement)
+        self._curator.check(measurement)
         return super().release(measurement)
 
 

@@ -8,13 +8,14 @@ import duckdb
 from dpsql.data import Data
 from dpsql.dialects.connection import complaint
 from dpsql.display.text import counted
+from dpsql.engines import ONE_VALUE_EACH
 from dpsql.engines.duckdb.tables import Stored, describe, table_sql
 from dpsql.engines.files.store import Files
 from dpsql.errors import DataError, SchemaError
 from dpsql.owner.check_columns import ColumnCheck, round_up
 from dpsql.owner.check_files import loadable
 from dpsql.owner.findings import Finding, misread, trade_off
-from dpsql.owner.stored import Columns, Cursor, anchor, opened, with_person
+from dpsql.owner.stored import Columns, Cursor, opened, with_person
 from dpsql.plan.catalog import Catalog
 from dpsql.schema import Link, Schema, Table
 
@@ -41,7 +42,7 @@ def _check(data: Data, schema: Schema, loaded: Schema, findings: list[Finding]) 
         for key, table in schema.tables.items():
             try:
                 findings += _rows(cursor, table, columns, key) if columns[key] else ()
-                findings += _people(cursor, schema, columns, key) if anchor(table) else ()
+                findings += _people(cursor, schema, columns, key) if table.anchor else ()
                 if isinstance(store, Files) and key in loaded.tables:
                     findings += _empty_rows(table, store.empty_rows(cursor, key))
             except duckdb.Error as error:
@@ -123,8 +124,9 @@ def _people(cursor: Cursor, schema: Schema, columns: Columns, key: str) -> Itera
             table.name, table.columns[name].name, "partition_varies", "ok", count, people
         )
         message = f"It is in partition_by, but {count:,} of the people have several values of it."
-        edit = "Partition by a column that never changes for a person. NULL is a value too."
-        yield replace(found, level="error", message=message, edit=edit) if count else found
+        yield (
+            replace(found, level="error", message=message, edit=ONE_VALUE_EACH) if count else found
+        )
 
 
 def _empty_rows(table: Table, count: int) -> Iterator[Finding]:
@@ -138,7 +140,7 @@ def _ownerless(table: Table, rows: int, nulls: int, broken: int) -> Finding:
     found = Finding(table.name, None, "rows_with_no_person", "ok", nulls + broken, rows)
     if not found.count:
         return found
-    name, link = table.columns[anchor(table) or ""].name, table.privacy_unit
+    name, link = table.columns[table.anchor or ""].name, table.privacy_unit
     causes = [f"{name} is NULL in {nulls:,}"] if nulls else []
     if broken and isinstance(link, Link):
         causes.append(f"{name} leads to nobody through {link.table}.{link.column} in {broken:,}")

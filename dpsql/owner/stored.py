@@ -11,7 +11,7 @@ from dpsql.engines.duckdb.store import Store
 from dpsql.engines.duckdb.tables import Stored, table_sql
 from dpsql.engines.opening import open_store
 from dpsql.errors import DataError, QueryFailed
-from dpsql.schema import Link, Schema, Table
+from dpsql.schema import Link, Schema
 
 Cursor = duckdb.DuckDBPyConnection
 # How each column is stored, by the schema's keys for the table and the column.
@@ -41,14 +41,6 @@ def opened(data: Data, schema: Schema) -> Iterator[Store]:
         store.confirm()
 
 
-def anchor(table: Table) -> str | None:
-    """Return the key of the column that leads to a row's person, if one does."""
-    unit = table.privacy_unit
-    if unit is None or unit == "row":
-        return None
-    return (unit.via if isinstance(unit, Link) else unit).lower()
-
-
 def with_person(schema: Schema, columns: Columns, key: str, items: list[str]) -> str:
     """Return SQL for `items` of each of a table's rows, and its `person`, NULL if there is none.
 
@@ -56,7 +48,7 @@ def with_person(schema: Schema, columns: Columns, key: str, items: list[str]) ->
     on the way that is not in `columns` raises KeyError.
     """
     table = schema.tables[key]
-    own = f"{columns[key][anchor(table) or ''].reader} AS anchor"
+    own = f"{columns[key][table.anchor or ''].reader} AS anchor"
     rows = f"SELECT {', '.join([own, *items])} FROM {table_sql(table)}"
     if not isinstance(link := table.privacy_unit, Link):
         return f"SELECT *, anchor AS person FROM ({rows})"

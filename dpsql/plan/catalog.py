@@ -1,6 +1,6 @@
 """The declared tables as relations, and the links that lead from a row to its person."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from dpsql.errors import SchemaError
@@ -45,6 +45,18 @@ class Catalog:
             relation = self._follow(relation, anchor, label.table, label.key, "inner", taken)
         return relation
 
+    def keys(self, scan: Scan) -> list[Column]:
+        declared = self.tables[scan.table].columns.values()
+        return [column for column, said in zip(scan.columns, declared, strict=True) if said.unique]
+
+    def varying(self, stored: Collection[Column]) -> Iterator[tuple[Relation, Column, Column]]:
+        """Yield the rows, person and column for each of `stored` that a person may have twice."""
+        for table, scan in self.scans.items():
+            for column in set(stored).intersection(scan.columns):
+                rows = self.with_person(self.relation(table))
+                if (person := rows.ownership.person) and not rows.ownership.one_row_each:
+                    yield rows, person, column
+
     def _follow(
         self,
         rows: Relation,
@@ -66,7 +78,7 @@ class Catalog:
         return 0 if label == PERSON else 1 + self._distance(self._anchor_label(label.table))
 
     def _inherits(self, link: Link) -> bool:
-        return link.column.lower() == _anchor(self.tables[link.table.lower()])
+        return link.column.lower() == self.tables[link.table.lower()].anchor
 
     def _anchor_label(self, key: str) -> Label:
         link = self.tables[key].privacy_unit
@@ -85,7 +97,7 @@ class Catalog:
         owned = Ownership(unique=tuple(frozenset([column]) for column in unique.values()))
         if table.privacy_unit == "row":
             owned = Ownership(private=True, cap=1, strict=True)
-        elif anchor := _anchor(table):
+        elif anchor := table.anchor:
             labels = {c: self._key_label(key, n) for n, c in unique.items() if _is_id(c.type)}
             labels[columns[anchor]] = label = self._anchor_label(key)
             strict = label == PERSON and anchor in unique
@@ -117,16 +129,9 @@ class Catalog:
                     )
 
 
-def _anchor(table: Table) -> str | None:
-    unit = table.privacy_unit
-    return unit.via.lower() if isinstance(unit, Link) else unit and unit.lower()
-
-
 def is_bytewise(table: Table, name: str) -> bool:
     """Return whether a column must be compared without its collation, as ids must."""
-    return table.privacy_unit not in (None, "row") and (
-        name == _anchor(table) or table.columns[name].unique
-    )
+    return table.anchor is not None and (name == table.anchor or table.columns[name].unique)
 
 
 def _is_id(of: Type) -> bool:

@@ -118,6 +118,11 @@ class Measurement:
         both = (each for s in self.statistics for each in (s, s.other) if each)
         return [*(key.expr for key in self.keys), *(s.argument for s in both if s.argument)]
 
+    @cached_property
+    def all_expressions(self) -> list[Expr]:
+        """Return its own, and those of every step of its source."""
+        return [*self.expressions, *(e for step in self.source.walk() for e in step.expressions)]
+
     @property
     def weighted(self) -> bool:
         ownership = self.source.ownership

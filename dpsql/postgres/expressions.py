@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlglot import ErrorLevel, exp
 
-from dpsql.dialects.duckdb import identifier
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.errors import QueryRefused
 from dpsql.frontend.statement import MAX_LENGTH, Statement
 from dpsql.postgres import (

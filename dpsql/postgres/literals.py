@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from zoneinfo import ZoneInfo, available_timezones
 
-from dpsql.dialects.duckdb import quote
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.errors import QueryRefused
 from dpsql.plan.functions.dates import DAY, Span
 from dpsql.postgres.values import NULL, UNTYPED, Value, number, string

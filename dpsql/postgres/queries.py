@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
-from dpsql.dialects.duckdb import identifier
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.frontend.statement import Statement
 from dpsql.postgres import functions
 from dpsql.postgres.casts import alike, implied

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from dpsql.dialects.duckdb import quote
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.errors import QueryRefused
 
 INTEGERS = ("smallint", "integer", "bigint")

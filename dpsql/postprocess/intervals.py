@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dpsql.dialects.duckdb import identifier
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.postprocess.margins import Ends, Margins, NoInterval
 from dpsql.syntax import function_name, is_aggregate, is_grouped, own_nodes, to_sql, verbatim
 

@@ -71,6 +71,14 @@ class Table:
     file: str | None = field(default=None, repr=False)
     csv: CsvOptions = field(default=CsvOptions(), repr=False)
 
+    @property
+    def anchor(self) -> str | None:
+        """Return the key of the column that leads to a row's person, if one does."""
+        unit = self.privacy_unit
+        if unit is None or unit == "row":
+            return None
+        return (unit.via if isinstance(unit, Link) else unit).lower()
+
 
 @dataclass(frozen=True)
 class Budget:

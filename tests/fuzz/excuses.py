@@ -43,6 +43,8 @@ def excuse(
         return "unsigned integers"
     if re.search("ROLLUP|CUBE|SETS", query.sql) and _has_one_key_twice(query.sql, reference):
         return "one key twice"
+    if _has_an_unlisted_key(query.sql, found, reference):
+        return "NaN or an infinity among public keys"
     if len(found.rows) > _MANY_GROUPS and _RANK_OF_DATES.search(query.sql):
         return "coarse bins"
     if _groups_by_a_null_id(query.sql, reference):
@@ -67,6 +69,17 @@ def _has_one_key_twice(sql: str, reference: duckdb.DuckDBPyConnection) -> bool:
             if rows and all(repr(first) == repr(second) for first, second in rows.values):
                 return True
     return False
+
+
+def _has_an_unlisted_key(sql: str, found: Result, reference: duckdb.DuckDBPyConnection) -> bool:
+    if any("withheld" in note for note in found.notes) or not (wanted := exact(reference, sql)):
+        return False
+    keys = [i for i, name in enumerate(wanted.names) if name in ("k0", "k1")]
+
+    def unlisted(rows: list) -> set[str]:
+        return {repr(row[i]) for row in rows for i in keys} & {"nan", "inf", "-inf"}
+
+    return bool(unlisted(wanted.values) - unlisted(found.rows))
 
 
 def _groups_by_a_null_id(sql: str, reference: duckdb.DuckDBPyConnection) -> bool:

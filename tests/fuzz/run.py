@@ -25,7 +25,8 @@ def run(seed: int, numbers: Iterable[int]) -> tuple[Counter, list[str]]:
     counts, kinds, reports = Counter(), Counter(), []
     # On a few rows, more threads only wait for each other.
     single = patch("duckdb.connect", partial(duckdb.connect, config={"threads": 1}))
-    with TemporaryDirectory() as folder, single:
+    strict = patch("dpsql.engines.duckdb.engine._FAILURES", ())  # faster SQL must not fail either
+    with TemporaryDirectory() as folder, single, strict:
         databases, fresh = pair(seed, Path(folder)), seed % 4 != 2
         with closing(Judge(databases, fresh)) as judge:
             for number in numbers:

@@ -16,7 +16,7 @@ import duckdb
 
 from dpsql.cancellation import check_cancelled, interruptible
 from dpsql.dialects.connection import Connection, complaint
-from dpsql.dialects.duckdb import identifier, quote
+from dpsql.dialects.duckdb_literals import identifier, quote
 from dpsql.engines import might_read
 from dpsql.engines.duckdb.defaults import Defaults, stored_rows
 from dpsql.engines.duckdb.store import DATABASE

@@ -2,7 +2,11 @@
 
 Someone within `max_rows` in each table of a source's basis is within its cap, and has the full
 weight. Every step of a source stays within one person, so running it on the other people's rows
-alone gives their rows of it. The sums are therefore exactly those of the general path.
+alone gives their rows of it. Their weights are counted from those rows, unless the source is the
+whole table, or a join that was seen to change none. The sums are therefore exactly those of the
+general path.
+
+Which SQL runs depends on the data, so it must not show whether a query fails: see `DuckDBEngine`.
 """
 
 import threading
@@ -17,19 +21,18 @@ import duckdb
 
 from dpsql.dialects.duckdb import sql
 from dpsql.engines.duckdb.bounded import Bounds
-from dpsql.engines.duckdb.heavy import Headcount, Heavy, are_few
-from dpsql.engines.duckdb.quick import QuickWriter, states, tune
-from dpsql.engines.duckdb.store import DATABASE, GENERATED
-from dpsql.engines.duckdb.sums import (
-    Known,
+from dpsql.engines.duckdb.corrections import (
     Weights,
+    changed_weight_sql,
     corrected_sql,
     count_sql,
     is_cheap,
-    plain_sql,
-    reweighted_sql,
     steady_sql,
 )
+from dpsql.engines.duckdb.heavy import Headcount, Heavy, are_few
+from dpsql.engines.duckdb.quick import QuickWriter, states, tune
+from dpsql.engines.duckdb.store import DATABASE, GENERATED
+from dpsql.engines.duckdb.sums import Known, plain_sql
 from dpsql.engines.relations import Writer
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column, columns, conjuncts
@@ -106,7 +109,7 @@ class Census:
     ) -> bool:
         """Return whether counting each heavy person's rows again gives their stored weight."""
         if (keeps := self._same_weights.get(key := (owned, cap))) is None:
-            keeps = not cursor.execute(reweighted_sql(owned, theirs, cap)).fetchall()
+            keeps = not cursor.execute(changed_weight_sql(owned, theirs, cap)).fetchall()
             self._same_weights.put(key, keeps)
         return keeps
 

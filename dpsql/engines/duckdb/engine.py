@@ -1,4 +1,8 @@
-"""Measurements run in DuckDB. No text of the analyst's reaches this connection."""
+"""Measurements run in DuckDB. No text of the analyst's reaches this connection.
+
+Faster SQL is chosen by the data, so whether it fails must not show. Only a measurement far below
+every limit of size may use it, and the general SQL takes over if it fails all the same.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -8,9 +12,10 @@ from typing import TypeVar
 
 import duckdb
 
+from dpsql.cancellation import check_cancelled
 from dpsql.dialects.connection import complaint
 from dpsql.dialects.duckdb import sql
-from dpsql.engines import ExactGroups
+from dpsql.engines import ExactGroups, several_values
 from dpsql.engines.duckdb.census import Census
 from dpsql.engines.duckdb.public import DuckDBPublic, send_frozen
 from dpsql.engines.duckdb.relations import DuckDBWriter, one_spelling
@@ -19,17 +24,21 @@ from dpsql.engines.duckdb.sums import general_sql
 from dpsql.engines.duckdb.tables import create_view, describe, view_sql
 from dpsql.engines.relations import select
 from dpsql.engines.sums import exact_groups
-from dpsql.errors import QueryFailed, QueryRefused, SchemaError
+from dpsql.errors import QueryFailed, QueryRefused
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Call, Column, string, walk
 from dpsql.plan.functions.effort import check_effort
 from dpsql.plan.measurement import Measurement
-from dpsql.plan.relations import Relation, Sample
+from dpsql.plan.relations import Sample
 from dpsql.schema import Schema
 
 T = TypeVar("T")
 
 UNVERIFIED = "The database could not be read to verify its keys."
+
+# A tenth of the limits on depth, on an expression's parts and on the length of its SQL.
+_MODEST_DEPTH, _MODEST_NODES, _MODEST_LENGTH = 100, 10_000, 400_000
+_FAILURES: tuple[type[Exception], ...] = (duckdb.Error, QueryRefused)
 
 
 class DuckDBEngine:
@@ -52,27 +61,12 @@ class DuckDBEngine:
     def _verify_attributes(
         self, cursor: duckdb.DuckDBPyConnection, stored: Collection[Column]
     ) -> None:
-        for table, scan in self.catalog.scans.items():
-            for column in set(stored).intersection(scan.columns):
-                rows = self.catalog.with_person(self.catalog.relation(table))
-                if (person := rows.ownership.person) and not rows.ownership.one_row_each:
-                    self._verify_one_value(cursor, rows, person, column)
-
-    def _verify_one_value(
-        self, cursor: duckdb.DuckDBPyConnection, rows: Relation, person: Column, column: Column
-    ) -> None:
-        pairs = select(
-            [f"DISTINCT {sql(person)} AS p", one_spelling(column)],
-            self._writer.source(rows, [person, column]),
-        )
-        query = (
-            f"SELECT 1 FROM ({pairs}) WHERE p IS NOT NULL GROUP BY p HAVING count(*) > 1 LIMIT 1"
-        )
-        if cursor.execute(query).fetchall():
-            raise SchemaError(
-                f"{column.name} is in partition_by, but some person has several values of it.",
-                hint="Partition by a column that never changes for a person. NULL is a value too.",
-            )
+        for rows, person, column in self.catalog.varying(stored):
+            items = [f"DISTINCT {sql(person)} AS p", one_spelling(column)]
+            pairs = select(items, self._writer.source(rows, [person, column]))
+            several = "WHERE p IS NOT NULL GROUP BY p HAVING count(*) > 1 LIMIT 1"
+            if cursor.execute(f"SELECT 1 FROM ({pairs}) {several}").fetchall():
+                raise several_values(column)
 
     def sql(self, measurement: Measurement) -> str:
         return self._general_sql(measurement)
@@ -88,13 +82,12 @@ class DuckDBEngine:
         return general_sql(measurement, self.catalog.with_person(measurement.source), self._writer)
 
     def check(self, measurement: Measurement) -> None:
+        check_effort(*measurement.all_expressions)
+        self.sql(measurement)  # which refuses an unknown time zone, and what is too long
         # A bad pattern or replacement fails only once a row reaches it, so try each on a constant.
-        steps: list[Measurement | Relation] = [measurement, *measurement.source.walk()]
-        check_effort(*(expr for step in steps for expr in step.expressions))
         trials = {
             sql(replace(node, args=(string("a"), *node.args[1:])))
-            for step in steps
-            for expr in step.expressions
+            for expr in measurement.all_expressions
             for node in walk(expr)
             if isinstance(node, Call) and node.name.startswith(("regexp", "strptime"))
         }
@@ -112,8 +105,22 @@ class DuckDBEngine:
 
     def _measure(self, measurement: Measurement, cursor: duckdb.DuckDBPyConnection) -> ExactGroups:
         send_frozen(cursor, measurement.source)
-        query, factor = self._census.shortcut(cursor, measurement) or (self.sql(measurement), 1)
-        return exact_groups(measurement, cursor.execute(query).fetchnumpy(), factor)
+        if self._is_modest(measurement):
+            with suppress(*_FAILURES):
+                if found := self._census.shortcut(cursor, measurement):
+                    query, factor = found
+                    return exact_groups(measurement, cursor.execute(query).fetchnumpy(), factor)
+        check_cancelled()
+        return exact_groups(measurement, cursor.execute(self.sql(measurement)).fetchnumpy())
+
+    def _is_modest(self, measurement: Measurement) -> bool:
+        calls = [expr for expr in measurement.all_expressions if isinstance(expr, Call)]
+        rows = self.catalog.with_person(measurement.source)
+        return (
+            rows.depth + max((call.depth for call in calls), default=0) <= _MODEST_DEPTH
+            and all(call.nodes <= _MODEST_NODES for call in calls)
+            and len(self.sql(measurement)) <= _MODEST_LENGTH
+        )
 
     def _guarded(self, work: Callable[[duckdb.DuckDBPyConnection], T], failure: str) -> T:
         """Read private rows. The engine's own errors can quote them, and so are dropped."""

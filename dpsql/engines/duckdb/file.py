@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from dpsql.dialects.connection import Connection, complaint
-from dpsql.dialects.duckdb import quote
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.engines.duckdb.store import DATABASE
 from dpsql.errors import DataError
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import duckdb
 
 from dpsql.dialects.duckdb import sql
-from dpsql.engines.duckdb.sums import WEIGHT
+from dpsql.engines.duckdb.corrections import WEIGHT
 from dpsql.engines.relations import Writer, select
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column
@@ -45,8 +45,8 @@ class Heavy:
         person, _, owned = self._owned(table)
         each = f"SELECT {person} AS id, count(*) AS n FROM {owned} GROUP BY 1"
         name = f"heavy.people{len(self.counts)}"
+        weight = f"least({most}::HUGEINT * {GRAIN} // n, {GRAIN})::BIGINT"
         # Everyone within max_rows shares one row, whose person is NULL.
-        weight = f"{most} * {GRAIN}::BIGINT // n::BIGINT"
         ((their_rows, excess, with_owner),) = cursor.execute(
             "ATTACH IF NOT EXISTS ':memory:' AS heavy (COMPRESS);"
             f"CREATE OR REPLACE TABLE {name} AS "

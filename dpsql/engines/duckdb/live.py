@@ -12,13 +12,15 @@ from collections.abc import Collection, Sequence
 
 import duckdb
 
-from dpsql.dialects.duckdb import identifier, sql
+from dpsql.dialects.duckdb import sql
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.engines import ExactGroups
 from dpsql.engines.duckdb.borrowed import Borrowed
+from dpsql.engines.duckdb.corrections import steady_sql
 from dpsql.engines.duckdb.engine import UNVERIFIED, DuckDBEngine
 from dpsql.engines.duckdb.public import send_frozen
 from dpsql.engines.duckdb.quick import QuickWriter, states, tune
-from dpsql.engines.duckdb.sums import Known, general_sql, steady_sql
+from dpsql.engines.duckdb.sums import Known, general_sql
 from dpsql.engines.duckdb.tables import Stored, describe, verify_unique, view_sql
 from dpsql.engines.relations import select
 from dpsql.engines.sums import exact_groups
@@ -42,7 +44,7 @@ class LiveEngine(DuckDBEngine):
         """Verify the keys too, so that bad data is refused on opening, before any charge."""
         self._attributes = set(stored)
         private = [scan for scan in self.catalog.scans.values() if scan.ownership.private]
-        read = {c for scan in private for c in self._keys(scan)} | self._attributes
+        read = {c for scan in private for c in self.catalog.keys(scan)} | self._attributes
         scans = [scan for scan in private if read.intersection(scan.columns)]
         self._guarded(lambda cursor: self._bring(cursor, scans, read), UNVERIFIED)
 
@@ -51,7 +53,8 @@ class LiveEngine(DuckDBEngine):
         leaves = [step for step in rows.walk() if not step.inputs]
         scans = [s for s in dict.fromkeys(leaves) if isinstance(s, Scan) and s.ownership.private]
         read = {c for scan in scans for c in scan.columns if sql(c) in query}
-        if len(leaves) == 1 and (found := self._in_place(measurement, rows, scans[0], read)):
+        alone = len(leaves) == 1 and self._is_modest(measurement)  # its size decides the rest
+        if alone and (found := self._in_place(measurement, rows, scans[0], read)):
             return found
         tune(cursor, self._bring(cursor, scans, read), states(measurement))
         send_frozen(cursor, measurement.source)
@@ -105,10 +108,6 @@ class LiveEngine(DuckDBEngine):
         every = list(zip(scan.columns, declared, self._stored[scan.table], strict=True))
         needed = read.union(scan.ownership.anchors)
         return [found for found in every if found[0] in needed] or every[:1]
-
-    def _keys(self, scan: Scan) -> list[Column]:
-        declared = self.catalog.tables[scan.table].columns.values()
-        return [column for column, said in zip(scan.columns, declared, strict=True) if said.unique]
 
 
 def _converted(chosen: _Chosen, rows: str) -> str:

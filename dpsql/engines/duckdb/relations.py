@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dpsql.dialects.duckdb import grid_sql, sql
+from dpsql.dialects.duckdb import canonical_float, grid_sql, sql
 from dpsql.engines.relations import Writer, select, summand_scale
 from dpsql.plan.expr import Column, Expr
 from dpsql.plan.measurement import Statistic
@@ -22,10 +22,7 @@ def one_spelling(expr: Expr) -> str:
     value = sql(expr)
     if expr.type.kind == "text":
         return bytewise(value) if reads_collated(expr) else value
-    if expr.type.kind != "float":
-        return value
-    zero, nan = f"0::{expr.type.name}", f"'nan'::{expr.type.name}"
-    return f"CASE WHEN {value} = 0 THEN {zero} WHEN isnan({value}) THEN {nan} ELSE {value} END"
+    return canonical_float(value, expr.type) if expr.type.kind == "float" else value
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ import duckdb
 import numpy as np
 
 from dpsql.dialects.connection import complaint
-from dpsql.dialects.duckdb import identifier, sql
+from dpsql.dialects.duckdb import sql
 from dpsql.dialects.duckdb_collations import collation_probe, collations_in
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.engines.duckdb.relations import bytewise
 from dpsql.engines.duckdb.store import DATABASE
 from dpsql.engines.relations import select

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dpsql.dialects.duckdb import quote
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.engines.files.csv_layout import Layout
 from dpsql.schema import Column, CsvOptions
 

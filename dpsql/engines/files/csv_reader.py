@@ -16,7 +16,7 @@ from typing import Any
 
 import duckdb
 
-from dpsql.dialects.duckdb import quote
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.engines.files.csv_layout import Layout, is_zipped
 from dpsql.engines.files.csv_malformed import malformed
 from dpsql.engines.files.finding import paths_sql

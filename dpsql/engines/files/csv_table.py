@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from dpsql.dialects.duckdb import identifier, quote
+from dpsql.dialects.duckdb_literals import identifier, quote
 from dpsql.engines.duckdb.tables import table_sql
 from dpsql.engines.files.csv_cells import reading
 from dpsql.engines.files.csv_layout import Layout, declared_layout

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from dpsql.data import FILE_SUFFIXES
-from dpsql.dialects.duckdb import quote
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.errors import DataError, SchemaError, suggest
 from dpsql.schema import Schema, Table
 

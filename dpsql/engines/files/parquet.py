@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 
-from dpsql.dialects.duckdb import identifier, quote
+from dpsql.dialects.duckdb_literals import identifier, quote
 from dpsql.engines.files.finding import matching, paths_sql
 from dpsql.errors import DataError, SchemaError, suggest
 from dpsql.schema import Table

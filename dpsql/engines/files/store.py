@@ -12,7 +12,7 @@ import duckdb
 
 from dpsql import progress
 from dpsql.dialects.connection import Connection, complaint
-from dpsql.dialects.duckdb import quote
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.engines.duckdb.store import DATABASE
 from dpsql.engines.duckdb.tables import table_sql
 from dpsql.engines.files.csv_table import CsvFile

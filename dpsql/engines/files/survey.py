@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 
-from dpsql.dialects.duckdb import identifier
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.engines.duckdb.store import DATABASE
 from dpsql.engines.files.finding import entries, is_parquet, parts, table_name, unreadable
 from dpsql.engines.files.parquet import parquet_reader, stored_types

@@ -25,7 +25,7 @@ from dpsql.engines.sums import Shape, exact_groups
 from dpsql.errors import DataError, Error, QueryFailed, QueryRefused, SchemaError
 from dpsql.plan.expr import Call, Column, Constant, Expr, string, walk
 from dpsql.plan.measurement import Measurement
-from dpsql.plan.relations import Relation, Scan
+from dpsql.plan.relations import Scan
 from dpsql.plan.types import TIMESTAMP
 from dpsql.schema import Schema
 
@@ -74,9 +74,7 @@ class SparkEngine:
 
     def _check(self, measurement: Measurement) -> None:
         self._twins.check(measurement)
-        self._twins.sql(measurement)  # which refuses an unknown time zone
-        steps: list[Measurement | Relation] = [measurement, *measurement.source.walk()]
-        exprs = [expr for step in steps for expr in step.expressions]
+        exprs = measurement.all_expressions
         check_backtracking(*exprs)
         self.sql(measurement)
         trials = sorted({sql(trial) for e in exprs for n in walk(e) if (trial := _trial(n))})

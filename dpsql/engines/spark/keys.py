@@ -1,11 +1,12 @@
 """Verify, over whole Spark tables, the keys that the guarantee needs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from dpsql.dialects.spark import sql
+from dpsql.engines import several_values
 from dpsql.engines.relations import select
-from dpsql.engines.spark.relations import SparkWriter, keys_of
+from dpsql.engines.spark.relations import SparkWriter
 from dpsql.errors import SchemaError
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import Column
@@ -16,7 +17,7 @@ def verify_keys(session: Any, catalog: Catalog, tables: Mapping[str, str]) -> No
     values = {
         column: select([f"{sql(column)} AS k"], source)
         for table, source in tables.items()
-        for column in keys_of(catalog, catalog.scans[table])
+        for column in catalog.keys(catalog.scans[table])
     }
     if column := _first_with_repeats(session, values):
         raise SchemaError(
@@ -25,19 +26,15 @@ def verify_keys(session: Any, catalog: Catalog, tables: Mapping[str, str]) -> No
         )
 
 
-def verify_attributes(session: Any, writer: SparkWriter, stored: Iterable[Column]) -> None:
-    catalog, people = writer.catalog, {}
-    for table, scan in catalog.scans.items():
-        for column in set(stored).intersection(scan.columns):
-            rows = catalog.with_person(catalog.relation(table))
-            if (person := rows.ownership.person) and not rows.ownership.one_row_each:
-                items = [f"DISTINCT {sql(person)} AS k", sql(column)]
-                people[column] = select(items, writer.source(rows, [person, column]))
-    if found := _first_with_repeats(session, people):
-        raise SchemaError(
-            f"{found.name} is in partition_by, but some person has several values of it.",
-            hint="Partition by a column that never changes for a person. NULL is a value too.",
+def verify_attributes(session: Any, writer: SparkWriter, stored: Collection[Column]) -> None:
+    people = {
+        column: select(
+            [f"DISTINCT {sql(person)} AS k", sql(column)], writer.source(rows, [person, column])
         )
+        for rows, person, column in writer.catalog.varying(stored)
+    }
+    if found := _first_with_repeats(session, people):
+        raise several_values(found)
 
 
 def _first_with_repeats(session: Any, queries: Mapping[Column, str]) -> Column | None:

@@ -54,7 +54,7 @@ class SparkWriter(Writer):
             return source
         if self.attributes.intersection(wanted) and not scan.ownership.one_row_each:
             return self._with_one_value_each(scan, wanted)
-        keys = [sql(column) for column in keys_of(self.catalog, scan) if column in wanted]
+        keys = [sql(column) for column in self.catalog.keys(scan) if column in wanted]
         repeats = [f"count({key}) OVER (PARTITION BY {key}) > 1" for key in keys]
         return _failing_on(repeats, wanted, source) if keys else source
 
@@ -147,11 +147,6 @@ class SparkWriter(Writer):
         ranked = select(["*", f"{rank} AS dpsql_rank"], source)
         unless = f" OR {sql(by)} IS NULL" if by else ""
         return f"{select(names, f'({ranked})')}\nWHERE dpsql_rank <= {limit}{unless}"
-
-
-def keys_of(catalog: Catalog, scan: Scan) -> list[Column]:
-    declared = catalog.tables[scan.table].columns.values()
-    return [column for column, said in zip(scan.columns, declared, strict=True) if said.unique]
 
 
 def _failing_on(faults: list[str], wanted: list[Column], source: str) -> str:

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dpsql.dialects.connection import Connection
-from dpsql.dialects.duckdb import quote, sql
+from dpsql.dialects.duckdb import sql
+from dpsql.dialects.duckdb_literals import quote
 from dpsql.engines.duckdb.tables import describe, table_sql, view_sql
-from dpsql.owner.stored import anchor, with_person
+from dpsql.owner.stored import with_person
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.expr import columns
 from dpsql.plan.measurement import Measurement
@@ -48,7 +49,7 @@ class Population:
         self.copies = {view_sql(schema.tables[key]): copy for key, copy in self._copy.items()}
         self._fetch("CREATE SCHEMA IF NOT EXISTS audit")
         self._starts: dict[str, int] = {}  # of the rows of each table where a row is a person
-        has_ids = anchor(schema.tables[next(iter(scans))])
+        has_ids = schema.tables[next(iter(scans))].anchor
         kinds = self._by_id(read) if has_ids else self._by_row(read)
         if has_ids and _ignores_ids(measurement, rows):
             ((key, copy),) = self._copy.items()

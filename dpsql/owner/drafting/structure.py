@@ -8,7 +8,7 @@ import duckdb
 
 from dpsql.data import Data
 from dpsql.dialects.connection import complaint
-from dpsql.dialects.duckdb import identifier
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.engines.duckdb.store import DATABASE
 from dpsql.engines.duckdb.tables import read_as
 from dpsql.engines.files.csv_guess import guess

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from dpsql.dialects.duckdb import identifier
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.errors import QueryRefused
 from dpsql.server.catalog.objects import Relation
 from dpsql.server.catalog.system import NAMESPACES, RESERVED, TYPES

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from dpsql.dialects.duckdb import identifier
+from dpsql.dialects.duckdb_literals import identifier
 from dpsql.schema import Column, Link, Table
 from dpsql.server.catalog.system import FIRST_FREE_OID, RELATIONS
 from dpsql.server.types import pg_type
