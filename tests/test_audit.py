@@ -250,7 +250,7 @@ def test_catches_a_fast_path_that_skips_the_heavy_people(basic, monkeypatch):
     def uncorrected(measurement, rows, writer, known, *_):
         return duckdb_sums.plain_sql(measurement, rows, writer, known)
 
-    monkeypatch.setattr(census, "corrected_sql", uncorrected)
+    monkeypatch.setattr(census, "count_sql", uncorrected)
     done = run(basic, "SELECT COUNT(*) FROM orders")
     assert done.exit_code == 1
     assert done.stdout.endswith("FAILED with 1 violation: fast path.\n")

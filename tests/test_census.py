@@ -231,7 +231,7 @@ def long_sum(terms: int) -> str:
 
 
 def test_the_choice_of_sql_cannot_show_at_a_limit_of_size(tmp_path):
-    texts = [*map(chain, (99, 249, 250)), *map(long_sum, (95, 196, 197))]
+    texts = [*map(chain, (99, 449, 450)), *map(long_sum, (95, 196, 197))]
     assert outcomes(tmp_path, texts) == [["answered", "answered", "refused"] * 2] * 2
 
 

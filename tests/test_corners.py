@@ -205,3 +205,17 @@ def test_nested_ranges_are_each_worked_out_once(session, monkeypatch, form):
     monkeypatch.setattr(ranges, "_natural", lambda *given: calls.append(1) or natural(*given))
     session.explain(f"SELECT sum({argument}) FROM t")
     assert 0 < len(calls) < 400
+
+
+@pytest.mark.parametrize("collation", ["NOACCENT", "NOCASE.NOACCENT"])
+def test_patterns_ignore_accents_where_the_column_does(collation, tmp_path):
+    database = build(
+        tmp_path,
+        f"""CREATE TABLE t (w TEXT COLLATE {collation});
+        INSERT INTO t SELECT unnest(['éx', 'ex', 'Éx', 'e' || chr(769) || 'x', 'ax', chr(769)])""",
+        "t: {privacy_unit: row, columns: {w: {type: text}}}",
+    )
+    tests = ["LIKE 'e_'", "LIKE 'é_'", "LIKE 'é%'", "ILIKE 'É_'", "NOT LIKE '_'", "GLOB 'é*'"]
+    counts = ", ".join(f"count_if(w {test})" for test in tests)
+    with database.connect() as session:
+        assert_matches_duckdb(session, database, f"SELECT {counts} FROM t")

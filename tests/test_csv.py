@@ -261,3 +261,10 @@ def test_whatever_python_writes_comes_back(load, rows, delimiter, quoting):
 def test_a_bad_option_is_a_schema_error(load, options, said):
     with pytest.raises(dpsql.SchemaError, match=said):
         load(CLEAN, options)
+
+
+def test_a_repeated_header_is_found_by_the_columns_that_are_not_declared(load):
+    name = "{full_name: {type: text}}"
+    assert len(load(f"{CLEAN}full_name,3,4\n", columns=name)) == 3
+    with pytest.raises(dpsql.DataError, match="line 4 repeats the header"):
+        load(CLEAN + CLEAN, columns=name)

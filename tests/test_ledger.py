@@ -593,3 +593,10 @@ def test_a_lock_held_too_long_is_explained(used, monkeypatch):
             charge(ledger)
         holder.rollback()
         assert charge(ledger) == 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such permissions")
+def test_other_users_cannot_read_a_new_ledger_or_its_log(tmp_path):
+    with closing(Ledger(tmp_path / "new", Cost(Fraction(1)))) as ledger:
+        ledger.charge(Cost(Fraction(1)), sql="SELECT 1", analyst=None)
+        assert [(tmp_path / name).stat().st_mode & 0o007 for name in ("new", "new-wal")] == [0, 0]

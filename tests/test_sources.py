@@ -337,3 +337,9 @@ def test_the_page_on_data_runs(tmp_path, monkeypatch):
     with pytest.raises(dpsql.DataError) as raised:
         dpsql.connect(file)
     assert str(raised.value).replace(str(file), file.name) == blocks("docs/data.md", "text")[0][:-1]
+
+
+@pytest.mark.parametrize("limit", ["lots", 2])
+def test_a_bad_memory_limit_is_named(limit, shop):
+    with pytest.raises(dpsql.DataError, match=f"The memory limit {limit} cannot"):
+        shop.connect(memory_limit=limit)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from dpsql.cli.options import database, delta_option, epsilon_option, formats
+from dpsql.cli.options import database_alone, delta_option, epsilon_option, formats
 from dpsql.cli.process import read_sql
 
 
 @click.command()
-@database
+@database_alone
 @click.argument("sql")
 @epsilon_option
 @delta_option

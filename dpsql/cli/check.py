@@ -4,11 +4,11 @@ import sys
 
 import click
 
-from dpsql.cli.options import database, formats
+from dpsql.cli.options import database_alone, formats
 
 
 @click.command()
-@database
+@database_alone
 @click.option("--strict", is_flag=True, help="Exit with 1 on warnings too.")
 @formats("table", "json")
 def check(data: str, schema: str | None, ledger: str | None, strict: bool, form: str) -> None:

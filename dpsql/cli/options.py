@@ -24,15 +24,17 @@ version_option = click.option(
 )
 
 
-def database(command: Callable[..., None]) -> Callable[..., None]:
+def _with_paths(about_ledger: str, command: Callable[..., None]) -> Callable[..., None]:
     """Add the parameters of `dpsql.connect`, which checks the paths itself."""
-    ledger = click.option(
-        "--ledger", metavar="FILE", help="Where spending is recorded. Default: DATA plus .ledger."
-    )
+    ledger = click.option("--ledger", metavar="FILE", help=about_ledger)
     schema = click.option(
         "--schema", metavar="FILE", help="The schema. Default: DATA with the suffix .yaml."
     )
     return click.argument("data")(schema(ledger(command)))
+
+
+database = partial(_with_paths, "Where spending is recorded. Default: DATA plus .ledger.")
+database_alone = partial(_with_paths, "Ignored, since nothing is charged.")
 
 
 @contextmanager

@@ -30,11 +30,20 @@ class Connection:
         self._database = duckdb.connect()
         try:
             if memory_limit:
-                self._database.execute(f"SET memory_limit = {quote(memory_limit)}")
+                self._limit(memory_limit)
             self._database.execute(f"{setup}; {_LOCKDOWN}")
         except BaseException:
             self._database.close()
             raise
+
+    def _limit(self, memory: str) -> None:
+        try:
+            self._database.execute(f"SET memory_limit = {quote(str(memory))}")
+        except duckdb.Error:
+            raise DataError(
+                f"The memory limit {memory} cannot be used.",
+                hint="Give a size with its unit, such as 4GB.",
+            ) from None
 
     @contextmanager
     def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:

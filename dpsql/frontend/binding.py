@@ -71,7 +71,7 @@ def _listed(catalog: Catalog) -> str:
 
 
 def _refusal(statement: Statement, text: str, error: Rejected, catalog: Catalog) -> QueryRefused:
-    message, hint = str(error), "Correct the SQL; it follows DuckDB's dialect."
+    message, hint = str(error), "Correct the SQL. The message is DuckDB's, which runs it."
     tree, place = statement.tree, None if error.offset is None else point_at(text, error.offset)
     read = {table.name.lower() for table in tree.find_all(exp.Table)} & catalog.tables.keys()
     known = [

@@ -39,6 +39,9 @@ def glob(value: Expr, pattern: str) -> Expr:
 
 
 def _matches(value: Expr, regexp: str) -> Expr:
+    """A regular expression ignores collations. The pattern has lost its accents already."""
+    if "noaccent" in value.type.collation:
+        value = call("strip_accents", value)
     options = "si" if "nocase" in value.type.collation else "s"
     return call("regexp_full_match", value, string(regexp), string(options))
 

@@ -130,7 +130,7 @@ class Scalars:
             case exp.Bracket(expressions=[index]):
                 return self._subscript(node.this, index)
             case exp.Glob():
-                return glob(self.lower(node.this), self._text(node.expression))
+                return glob(*self._matching(node))
             case exp.Like() | exp.ILike():
                 return self._like(node, "")
             case exp.Escape(this=exp.Like() | exp.ILike()):
@@ -272,8 +272,15 @@ class Scalars:
             )
         return value.text
 
-    def _like(self, node: exp.Expr, escape: str) -> Expr:
+    def _matching(self, node: exp.Expr) -> tuple[Expr, str]:
+        """Return a value, and its pattern as its collation reads it."""
         value, pattern = self.lower(node.this), self._text(node.expression)
+        if "noaccent" in value.type.collation:
+            pattern = self._constants.evaluate(f"strip_accents({sql(string(pattern))})").text or ""
+        return value, pattern
+
+    def _like(self, node: exp.Expr, escape: str) -> Expr:
+        value, pattern = self._matching(node)
         if isinstance(node, exp.ILike):
             value, escape = call("lower", value), escape.lower()
             pattern = self._constants.evaluate(f"lower({sql(string(pattern))})").text or ""

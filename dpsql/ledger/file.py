@@ -117,6 +117,7 @@ def _create(path: Path, terms: format.Terms) -> None:
         )
     draft = path.with_name(f".dpsql-{os.urandom(8).hex()}.tmp")
     try:
+        draft.touch(mode=0o660)  # it will hold password verifiers, and everyone's SQL
         with closing(_connect(draft.as_uri())) as db:
             db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
             format.initialise(db, terms)

@@ -15,7 +15,7 @@ from dpsql.plan.ownership import PERSON, JoinKind, Ownership, equalities
 from dpsql.plan.reductions import AGGREGATES, MAX_OFFSET, WINDOW_FUNCTIONS, Frame, Reduction
 
 MAX_NODES = 1000
-MAX_DEPTH = 250  # a step takes up to three of the 1,000 levels that DuckDB allows
+MAX_DEPTH = 450  # a step takes about two of the 1,000 levels that DuckDB allows
 
 Outputs = tuple[tuple[Column, Expr], ...]
 Reductions = tuple[tuple[Column, Reduction], ...]

@@ -72,5 +72,6 @@ def _unopened(path: Path, error: duckdb.Error) -> DataError:
         )
     return DataError(
         f"{path} cannot be opened: {complaint(error)}",
-        hint="Give a DuckDB database file. DuckDB's CREATE TABLE t AS FROM 'file.csv' makes one.",
+        hint="Give a DuckDB database, a file whose name ends in .csv, .tsv or .parquet, or a "
+        "folder of such files.",
     )

@@ -88,8 +88,10 @@ class CsvFile:
         elif not options.total_rows:
             hint = "Delete it, or set total_rows under csv to skip or keep."
             refused.append(_Fault(f"({total})", " looks like a row of totals", hint))
-        if options.header and len(columns) > 1:
-            again = " AND ".join(f"{cells[i]} = {quote(layout.names[i])}" for i in columns)
+        # One cell may well equal its column's name.
+        named = [*columns] if len(columns) > 1 else [i for i, n in enumerate(layout.names) if n]
+        if options.header and len(named) > 1:
+            again = " AND ".join(f"{cells[i]} = {quote(layout.names[i])}" for i in named)
             refused.append(_Fault(f"({again})", " repeats the header", "Delete it."))
         return " OR ".join(skipped), refused
 
