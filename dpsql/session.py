@@ -161,13 +161,13 @@ class Session:
                     return _free(opened.describe(question))
         return _free(Rows(names, ["VARCHAR"] * len(names), []))
 
-    def column_types(self) -> Mapping[str, Mapping[str, str]]:
-        """Return the type of each column that a query can name, by table."""
-        return self._database.current("").tables
+    def column_types(self, sql: str | None = None) -> Mapping[str, Mapping[str, str]]:
+        """Return each column's type, by table. Given `sql`, look again only at those it names."""
+        return self._database.current(sql).tables
 
     def parameter_types(self, sql: str, *, dialect: str = "duckdb") -> list[str]:
         """Return the types that $1, $2 and so on seem to have, which is the same in any dialect."""
-        tables = self.column_types().values()
+        tables = self.column_types(sql).values()
         return inference.parameter_types(
             sql, {n.lower(): t for each in tables for n, t in each.items()}
         )

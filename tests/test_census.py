@@ -18,7 +18,7 @@ from worlds import cases, database_of
 import dpsql
 from benchmarks.data import Dataset
 from benchmarks.events import QUERIES, build_events
-from dpsql.engines.duckdb import census, engine, heavy
+from dpsql.engines.duckdb import engine, heavy
 from dpsql.engines.duckdb.census import Census
 from dpsql.plan.catalog import Catalog
 from dpsql.plan.reductions import Reduction
@@ -200,13 +200,16 @@ def test_the_comparison_catches_weights_that_a_join_has_changed(tmp_path, monkey
 def outcomes(folder, texts, most=2) -> list[list[str]]:
     """Return how each query ends without and with a person who keeps no bound and no cap."""
     declared = f"""t: {{privacy_unit: id, max_rows: {most},
-  columns: {{id: {{type: integer}}, x: {{type: integer, lower: 0, upper: 10}}}}}}"""
+  columns: {{id: {{type: integer}}, x: {{type: integer, lower: 0, upper: 10}}}}}}
+p: {{public: true, columns: {{v: {{type: integer}}}}}}"""
     found = []
     for name, more in (("without", ""), ("with", ", (3, 1), (3, 1), (3, 99)")):
         create = (
             f"CREATE TABLE t AS SELECT id, x::DECIMAL(9,0) x FROM (VALUES (1, 1){more}) v(id, x)"
         )
-        with build(folder, create, declared, name=name).connect() as session:
+        with build(
+            folder, f"{create}; CREATE TABLE p AS SELECT 1 v", declared, name=name
+        ).connect() as session:
             found.append([outcome(session, sql) for sql in texts])
     return found
 
@@ -220,30 +223,42 @@ def outcome(session, sql: str) -> str:
     return "answered"
 
 
-def chain(steps: int) -> str:
-    each = (f"c{i + 1} AS (SELECT id, x FROM c{i} GROUP BY id, x)" for i in range(steps))
-    return f"WITH c0 AS (FROM t), {', '.join(each)} SELECT count(x) FROM c{steps}"
-
-
 def long_sum(terms: int) -> str:
     test = f"CASE WHEN id{' + 1' * terms} > 0 THEN 1 ELSE 0 END"
     return f"SELECT sum(CASE WHEN id > 0 THEN {test} ELSE x END) FROM t"
 
 
-def test_the_choice_of_sql_cannot_show_at_a_limit_of_size(tmp_path):
-    texts = [*map(chain, (99, 449, 450)), *map(long_sum, (95, 196, 197))]
-    assert outcomes(tmp_path, texts) == [["answered", "answered", "refused"] * 2] * 2
+def wide_lookup(aggregates: int) -> str:
+    """Each aggregate is a level of DuckDB's plan. Only the general SQL has the join's ceiling."""
+    each = ", ".join(f"max(v + {i})" for i in range(aggregates))
+    nested, nothing = f"{'(SELECT id FROM ' * 6}t{' WHERE id > 0)' * 6}", "concat_ws(NULL, t.x)"
+    return f"""SELECT count(*) FROM t JOIN {nested} u ON u.id = t.id
+        WHERE (SELECT greatest({each}) FROM p WHERE {nothing} IS NULL) > length({nothing})"""
 
 
-def test_the_comparison_catches_faster_sql_at_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine.DuckDBEngine, "_is_modest", lambda *_: True)
+@pytest.fixture
+def second_try(monkeypatch):
+    monkeypatch.undo()  # of what makes every other test see the faster SQL's failure
+
+
+def test_the_choice_of_sql_cannot_show_at_a_limit_of_size(tmp_path, second_try):
+    texts = [wide_lookup(987), *map(long_sum, (196, 197))]
+    assert outcomes(tmp_path, texts) == [["refused", "answered", "refused"]] * 2
+
+
+def test_the_comparison_catches_general_sql_that_is_too_deep(tmp_path, second_try, monkeypatch):
+    monkeypatch.setattr(engine, "_SURELY_SHALLOW", 10**9)
+    assert outcomes(tmp_path, [wide_lookup(987)]) == [["answered"], ["failed"]]
+
+
+def test_the_comparison_catches_faster_sql_with_no_second_try(tmp_path):
     assert outcomes(tmp_path, [long_sum(196)]) == [["failed"], ["answered"]]
 
 
-def test_the_general_sql_takes_over_from_faster_sql_that_fails(tmp_path, monkeypatch):
-    monkeypatch.undo()  # of what makes every other test see such a failure
-    monkeypatch.setattr(census, "count_sql", lambda *_: "SELECT error('unforeseen')")
-    assert outcomes(tmp_path, ["SELECT count(*) FROM t"]) == [["answered"]] * 2
+def test_a_cancel_counts_though_it_comes_between_statements(odd, monkeypatch):
+    monkeypatch.setattr(Census, "shortcut", lambda *_: odd.cancel())
+    with pytest.raises(dpsql.QueryCancelled):
+        odd.query("SELECT count(*) FROM a", fresh=True)
 
 
 def test_max_rows_may_be_huge(tmp_path):

@@ -61,7 +61,11 @@ CASES = {
     "NaN from an unbounded operand": "SELECT var_pop(least(greatest(0 * exp(900 * b), 5), 9)), "
     "avg(least(greatest(-abs(1 / (b - 3e0)) % 2, 5), 9)) FROM t",
     "a fraction as text": "SELECT count_if(abs(rate::DECIMAL(4,4))::TEXT LIKE '.%'), "
+    "count_if(coalesce(rate::DECIMAL(4,4), 0)::TEXT LIKE '0.%'), "
     "count_if(concat(-rate::DECIMAL(4,4), '') LIKE '.%') FROM t WHERE abs(rate) < 1",
+    "BETWEEN an integer and a float": "SELECT count(*) FROM t "
+    "WHERE b::BIGINT + 9007199254740990 BETWEEN 9007199254740993 AND 1e20 * x",
+    "a finite value at infinity": "SELECT sum(9 / (x / (b - 1))), sum(exp(-1 / (b - 1))) FROM t",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 
@@ -207,15 +211,17 @@ def test_nested_ranges_are_each_worked_out_once(session, monkeypatch, form):
     assert 0 < len(calls) < 400
 
 
-@pytest.mark.parametrize("collation", ["NOACCENT", "NOCASE.NOACCENT"])
-def test_patterns_ignore_accents_where_the_column_does(collation, tmp_path):
+@pytest.mark.parametrize("collation", ["NOACCENT", "NOCASE", "NOCASE.NOACCENT"])
+def test_patterns_follow_the_columns_collation(collation, tmp_path):
     database = build(
         tmp_path,
         f"""CREATE TABLE t (w TEXT COLLATE {collation});
-        INSERT INTO t SELECT unnest(['éx', 'ex', 'Éx', 'e' || chr(769) || 'x', 'ax', chr(769)])""",
+        INSERT INTO t VALUES ('éx'), ('ex'), ('Éx'), ('ſx'), ('x_');
+        INSERT INTO t VALUES ('e' || chr(769) || 'x'), (chr(769))""",
         "t: {privacy_unit: row, columns: {w: {type: text}}}",
     )
     tests = ["LIKE 'e_'", "LIKE 'é_'", "LIKE 'é%'", "ILIKE 'É_'", "NOT LIKE '_'", "GLOB 'é*'"]
+    tests += ["LIKE 's_'", "GLOB '[A-E]?'", *["LIKE 'xé_' ESCAPE 'é'"] * (collation != "NOCASE")]
     counts = ", ".join(f"count_if(w {test})" for test in tests)
     with database.connect() as session:
         assert_matches_duckdb(session, database, f"SELECT {counts} FROM t")

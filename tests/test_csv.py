@@ -263,8 +263,9 @@ def test_a_bad_option_is_a_schema_error(load, options, said):
         load(CLEAN, options)
 
 
-def test_a_repeated_header_is_found_by_the_columns_that_are_not_declared(load):
+@pytest.mark.parametrize("part", [CLEAN, f"\ufeff{CLEAN}", CLEAN.replace(",", ", ")])
+def test_a_repeated_header_is_found_by_the_columns_that_are_not_declared(load, part):
     name = "{full_name: {type: text}}"
     assert len(load(f"{CLEAN}full_name,3,4\n", columns=name)) == 3
     with pytest.raises(dpsql.DataError, match="line 4 repeats the header"):
-        load(CLEAN + CLEAN, columns=name)
+        load(part + part, columns=name)

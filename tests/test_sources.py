@@ -256,6 +256,8 @@ def test_nothing_found_on_a_connection_outlives_a_query(tmp_path):
             # The query does not name this table, but reaches the person through it.
             connection.execute("ALTER TABLE orders ALTER id TYPE INTEGER")
             assert one(session, "SELECT count(*) FROM items") == 200
+            connection.execute("ALTER TABLE orders ALTER id TYPE SMALLINT")
+            assert session.column_types()["orders"]["id"] == "SMALLINT"
 
 
 @pytest.mark.parametrize(

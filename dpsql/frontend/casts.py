@@ -81,9 +81,14 @@ def as_dates(compared: Sequence[Expr]) -> Sequence[Expr]:
 
 def for_text(value: Expr) -> Expr:
     """DuckDB writes .5 for 0.5 where the type has no digit before the point."""
-    if isinstance(value, Call) and value.type.scale and _width(value) <= value.type.scale:
-        return cast(value, decimal_type(value))
-    return value
+    if not isinstance(value, Call) or value.type.kind != "decimal":
+        return value
+    theirs, bare = decimal_type(value), f"DECIMAL({value.type.scale},{value.type.scale})"
+    return (
+        Call("cast", (value,), theirs)
+        if (theirs.name == bare) != (value.type.name == bare)
+        else value
+    )
 
 
 def decimal_type(expr: Expr) -> types.Type:

@@ -13,6 +13,7 @@ from fractions import Fraction
 from dpsql.dialects.duckdb import key_sql, sql
 from dpsql.frontend.casts import decimal_type
 from dpsql.frontend.facts import Facts, Range, snapped, spacing
+from dpsql.frontend.patterns import foldings
 from dpsql.frontend.ranges import branches, may_be_null, range_of, rounding_step
 from dpsql.plan import types
 from dpsql.plan.expr import FALSE, NULL, TRUE, Call, Column, Constant, Expr, columns, string
@@ -64,8 +65,8 @@ def one_spelling(expr: Expr, facts: Facts) -> Expr:
         pairs = (part for value in listed for part in (call("=", expr, value), value))
         return call("case", *pairs, NULL)
     folded = expr
-    for collation, function in (("nocase", "lower"), ("noaccent", "strip_accents")):
-        folded = call(function, folded) if collation in expr.type.collation else folded
+    for function in foldings(expr):
+        folded = call(function, folded)
     assert isinstance(folded, Call)
     return replace(folded, type=types.text(folded.type.limit))
 

@@ -39,11 +39,16 @@ def glob(value: Expr, pattern: str) -> Expr:
 
 
 def _matches(value: Expr, regexp: str) -> Expr:
-    """A regular expression ignores collations. The pattern has lost its accents already."""
-    if "noaccent" in value.type.collation:
-        value = call("strip_accents", value)
-    options = "si" if "nocase" in value.type.collation else "s"
-    return call("regexp_full_match", value, string(regexp), string(options))
+    """A regular expression ignores collations, so the value is folded as the pattern has been."""
+    for function in foldings(value):
+        value = call(function, value)
+    return call("regexp_full_match", value, string(regexp), string("s"))
+
+
+def foldings(value: Expr) -> list[str]:
+    """Return the functions by which DuckDB compares text under its collation."""
+    functions = (("nocase", "lower"), ("noaccent", "strip_accents"))
+    return [function for collation, function in functions if collation in value.type.collation]
 
 
 def _literal(character: str) -> str:

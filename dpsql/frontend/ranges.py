@@ -59,6 +59,10 @@ _DEFINED: dict[str, Callable[[Range], bool]] = {
     "sqrt": lambda a: a.low >= 0,
 }
 
+# The finite values that a function takes at an infinity, which its operand's range leaves out.
+_AT_INFINITY: dict[str, tuple[float, ...]] = dict.fromkeys(("/", "//", "exp", "pow"), (0,))
+_AT_INFINITY |= {"atan": (-math.pi / 2, math.pi / 2), "tanh": (-1, 1)}
+
 
 def range_of(expr: Expr, facts: Facts) -> Range:
     if expr in facts.ranges:
@@ -148,7 +152,11 @@ def _natural(expr: Expr, facts: Facts) -> Range:
         if any(a.type.is_time or a.type.kind == "interval" for a in expr.args)
         else _of_numbers
     )
-    return rule(expr, ranges)
+    found = rule(expr, ranges)
+    operands = expr.args[-1:] if expr.name in ("/", "//") else expr.args
+    if expr.name in _AT_INFINITY and any(_escapes(arg, facts) for arg in operands):
+        return found.hull(_between(*_AT_INFINITY[expr.name]))
+    return found
 
 
 def _between(*ends: float | Fraction) -> Range:

@@ -8,7 +8,7 @@ from dpsql.dialects.duckdb import sql
 from dpsql.errors import QueryRefused
 from dpsql.frontend import casts, functions
 from dpsql.frontend.constants import Constants, is_constant
-from dpsql.frontend.patterns import glob, like
+from dpsql.frontend.patterns import foldings, glob, like
 from dpsql.frontend.statement import Statement
 from dpsql.plan import types
 from dpsql.plan.expr import FALSE, NULL, Constant, Expr, number, string
@@ -130,7 +130,8 @@ class Scalars:
             case exp.Bracket(expressions=[index]):
                 return self._subscript(node.this, index)
             case exp.Glob():
-                return glob(*self._matching(node))
+                text, pattern = self.lower(node.this), self._text(node.expression)
+                return glob(text, self._folded(pattern, foldings(text)))
             case exp.Like() | exp.ILike():
                 return self._like(node, "")
             case exp.Escape(this=exp.Like() | exp.ILike()):
@@ -188,9 +189,11 @@ class Scalars:
 
     def _between(self, value: exp.Expr, low: exp.Expr, high: exp.Expr) -> Expr:
         args = [self.lower(node) for node in (value, low, high)]
-        if {types.FLOAT, types.DOUBLE} <= {arg.type for arg in args}:
-            # All three meet in one type. Two at a time, some would be rounded to FLOAT.
-            x, first, last = (cast(arg, types.DOUBLE) for arg in args)
+        kinds = [arg.type for arg in args]
+        floats = {of for of in kinds if of.kind == "float"}
+        if all(of.is_number for of in kinds) and floats - {kinds[0]}:
+            # All three meet in one type. Two at a time, they would be rounded otherwise.
+            x, first, last = (cast(arg, types.common(kinds)) for arg in args)
             return call("and", call(">=", x, first), call("<=", x, last))
         return call("and", self._compare(">=", value, low), self._compare("<=", value, high))
 
@@ -272,18 +275,20 @@ class Scalars:
             )
         return value.text
 
-    def _matching(self, node: exp.Expr) -> tuple[Expr, str]:
-        """Return a value, and its pattern as its collation reads it."""
-        value, pattern = self.lower(node.this), self._text(node.expression)
-        if "noaccent" in value.type.collation:
-            pattern = self._constants.evaluate(f"strip_accents({sql(string(pattern))})").text or ""
-        return value, pattern
+    def _folded(self, text: str, functions: Sequence[str]) -> str:
+        for function in functions:
+            text = self._constants.evaluate(f"{function}({sql(string(text))})").text or ""
+        return text
 
     def _like(self, node: exp.Expr, escape: str) -> Expr:
-        value, pattern = self._matching(node)
+        value, pattern = self.lower(node.this), self._text(node.expression)
+        functions = foldings(value)
         if isinstance(node, exp.ILike):
-            value, escape = call("lower", value), escape.lower()
-            pattern = self._constants.evaluate(f"lower({sql(string(pattern))})").text or ""
+            value, functions = call("lower", value), [*functions, "lower"]
+        pattern, escape = (
+            self._folded(pattern, functions),
+            escape and self._folded(escape, functions),
+        )
         return _negated(node, like(value, pattern, escape))
 
     def _sum(self, left: exp.Expr, right: exp.Expr, sign: int) -> Expr:

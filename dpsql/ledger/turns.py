@@ -62,7 +62,7 @@ class Turns:
             if self._path is None:
                 return True
             if self._descriptor is None:
-                self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+                self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o660)
             try:
                 _set_lock(self._descriptor, offset, True)
             except (BlockingIOError, PermissionError):

@@ -15,7 +15,6 @@ from dpsql.plan.ownership import PERSON, JoinKind, Ownership, equalities
 from dpsql.plan.reductions import AGGREGATES, MAX_OFFSET, WINDOW_FUNCTIONS, Frame, Reduction
 
 MAX_NODES = 1000
-MAX_DEPTH = 450  # a step takes about two of the 1,000 levels that DuckDB allows
 
 Outputs = tuple[tuple[Column, Expr], ...]
 Reductions = tuple[tuple[Column, Reduction], ...]
@@ -32,11 +31,9 @@ class Relation:
             raise ValueError("The columns of a relation have different names.")
         object.__setattr__(self, "columns", found)
         object.__setattr__(self, "ownership", ownership)
-        if self.nodes > MAX_NODES or self.depth > MAX_DEPTH:
+        if self.nodes > MAX_NODES:
             raise QueryRefused(
-                f"The query has more than {MAX_NODES:,} steps on private rows, or more than "
-                f"{MAX_DEPTH} one after another.",
-                hint="Simplify it.",
+                f"The query has more than {MAX_NODES:,} steps on private rows.", hint="Simplify it."
             )
 
     def _derive(self) -> tuple[tuple[Column, ...], Ownership]:
@@ -63,10 +60,6 @@ class Relation:
     @cached_property
     def nodes(self) -> int:
         return 1 + sum(relation.nodes for relation in self.inputs)
-
-    @cached_property
-    def depth(self) -> int:
-        return 1 + max((relation.depth for relation in self.inputs), default=0)
 
     @property
     def expressions(self) -> list[Expr]:

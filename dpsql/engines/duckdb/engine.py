@@ -1,7 +1,7 @@
 """Measurements run in DuckDB. No text of the analyst's reaches this connection.
 
-Faster SQL is chosen by the data, so whether it fails must not show. Only a measurement far below
-every limit of size may use it, and the general SQL takes over if it fails all the same.
+Faster SQL is chosen by the data, so whether it fails must not show. The general SQL, which is the
+same for all data, is known to bind before the charge, and takes over from any other that fails.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -36,9 +36,9 @@ T = TypeVar("T")
 
 UNVERIFIED = "The database could not be read to verify its keys."
 
-# A tenth of the limits on depth, on an expression's parts and on the length of its SQL.
-_MODEST_DEPTH, _MODEST_NODES, _MODEST_LENGTH = 100, 10_000, 400_000
-_FAILURES: tuple[type[Exception], ...] = (duckdb.Error, QueryRefused)
+# DuckDB allows 1,000 levels. Ours open with a parenthesis or a CASE, which is four at the most.
+_SURELY_SHALLOW = 150
+_FAILURES: tuple[type[Exception], ...] = (duckdb.Error, QueryRefused, RecursionError)
 
 
 class DuckDBEngine:
@@ -53,6 +53,7 @@ class DuckDBEngine:
         self.public = DuckDBPublic(self._connection, self._writer)
         self._census = Census(self.catalog, self._writer, store.steady_views)
         self._general_sql = lru_cache(maxsize=32)(self._write)
+        self._checked = lru_cache(maxsize=32)(self._check)
 
     def verify_one_value_each(self, stored: Sequence[Column]) -> None:
         if stored:
@@ -82,8 +83,13 @@ class DuckDBEngine:
         return general_sql(measurement, self.catalog.with_person(measurement.source), self._writer)
 
     def check(self, measurement: Measurement) -> None:
+        self._checked(measurement)
+
+    def _check(self, measurement: Measurement) -> None:
         check_effort(*measurement.all_expressions)
-        self.sql(measurement)  # which refuses an unknown time zone, and what is too long
+        query = self.sql(measurement)  # which refuses an unknown time zone, and what is too long
+        if query.count("(") + query.count("CASE") > _SURELY_SHALLOW:
+            self._check_binds(measurement, query)
         # A bad pattern or replacement fails only once a row reaches it, so try each on a constant.
         trials = {
             sql(replace(node, args=(string("a"), *node.args[1:])))
@@ -99,28 +105,29 @@ class DuckDBEngine:
             except duckdb.Error as error:
                 raise QueryRefused(complaint(error), hint="Correct the pattern.") from None
 
+    def _check_binds(self, measurement: Measurement, query: str) -> None:
+        """Binding reads no row, and comes before DuckDB looks at its statistics."""
+        with suppress(duckdb.Error), self._connection.cursor() as cursor:
+            send_frozen(cursor, measurement.source)
+            cursor.sql(query)
+            return
+        raise QueryRefused(
+            "The SQL on private rows is nested too deeply for DuckDB, once it is made safe.",
+            hint="Use fewer steps one after another, or fewer aggregates in one subquery.",
+        )
+
     def run(self, measurement: Measurement) -> ExactGroups:
         failure = "The query could not finish. Its charge stands."
         return self._guarded(partial(self._measure, measurement), failure)
 
     def _measure(self, measurement: Measurement, cursor: duckdb.DuckDBPyConnection) -> ExactGroups:
         send_frozen(cursor, measurement.source)
-        if self._is_modest(measurement):
-            with suppress(*_FAILURES):
-                if found := self._census.shortcut(cursor, measurement):
-                    query, factor = found
-                    return exact_groups(measurement, cursor.execute(query).fetchnumpy(), factor)
-        check_cancelled()
-        return exact_groups(measurement, cursor.execute(self.sql(measurement)).fetchnumpy())
 
-    def _is_modest(self, measurement: Measurement) -> bool:
-        calls = [expr for expr in measurement.all_expressions if isinstance(expr, Call)]
-        rows = self.catalog.with_person(measurement.source)
-        return (
-            rows.depth + max((call.depth for call in calls), default=0) <= _MODEST_DEPTH
-            and all(call.nodes <= _MODEST_NODES for call in calls)
-            and len(self.sql(measurement)) <= _MODEST_LENGTH
-        )
+        def faster() -> ExactGroups | None:
+            found = self._census.shortcut(cursor, measurement)
+            return found and fetch(cursor, measurement, *found)
+
+        return attempt(faster) or fetch(cursor, measurement, self.sql(measurement))
 
     def _guarded(self, work: Callable[[duckdb.DuckDBPyConnection], T], failure: str) -> T:
         """Read private rows. The engine's own errors can quote them, and so are dropped."""
@@ -138,6 +145,19 @@ class DuckDBEngine:
 
     def close(self) -> None:
         self._store.close()
+
+
+def attempt(faster: Callable[[], ExactGroups | None]) -> ExactGroups | None:
+    with suppress(*_FAILURES):
+        return faster()
+    return None
+
+
+def fetch(
+    cursor: duckdb.DuckDBPyConnection, measurement: Measurement, query: str, factor: int = 1
+) -> ExactGroups:
+    check_cancelled()  # an interrupt reaches only a statement that is running
+    return exact_groups(measurement, cursor.execute(query).fetchnumpy(), factor)
 
 
 def _catalog(schema: Schema, cursor: duckdb.DuckDBPyConnection) -> Catalog:

@@ -9,6 +9,7 @@ of a database in which that column is unique, and whose people have the same row
 
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import duckdb
 
@@ -17,7 +18,7 @@ from dpsql.dialects.duckdb_literals import identifier
 from dpsql.engines import ExactGroups
 from dpsql.engines.duckdb.borrowed import Borrowed
 from dpsql.engines.duckdb.corrections import steady_sql
-from dpsql.engines.duckdb.engine import UNVERIFIED, DuckDBEngine
+from dpsql.engines.duckdb.engine import UNVERIFIED, DuckDBEngine, attempt, fetch
 from dpsql.engines.duckdb.public import send_frozen
 from dpsql.engines.duckdb.quick import QuickWriter, states, tune
 from dpsql.engines.duckdb.sums import Known, general_sql
@@ -53,13 +54,13 @@ class LiveEngine(DuckDBEngine):
         leaves = [step for step in rows.walk() if not step.inputs]
         scans = [s for s in dict.fromkeys(leaves) if isinstance(s, Scan) and s.ownership.private]
         read = {c for scan in scans for c in scan.columns if sql(c) in query}
-        alone = len(leaves) == 1 and self._is_modest(measurement)  # its size decides the rest
-        if alone and (found := self._in_place(measurement, rows, scans[0], read)):
+        in_place = partial(self._in_place, measurement, rows, scans[0], read)
+        if len(leaves) == 1 and (found := attempt(in_place)):
             return found
         tune(cursor, self._bring(cursor, scans, read), states(measurement))
         send_frozen(cursor, measurement.source)
-        query = steady_sql(measurement, rows, QuickWriter(self._writer.tables), Known())
-        return exact_groups(measurement, cursor.execute(query).fetchnumpy())
+        writer, run = QuickWriter(self._writer.tables), partial(fetch, cursor, measurement)
+        return attempt(lambda: run(steady_sql(measurement, rows, writer, Known()))) or run(query)
 
     def _in_place(
         self, measurement: Measurement, rows: Relation, scan: Scan, read: set[Column]

@@ -91,7 +91,7 @@ class CsvFile:
         # One cell may well equal its column's name.
         named = [*columns] if len(columns) > 1 else [i for i, n in enumerate(layout.names) if n]
         if options.header and len(named) > 1:
-            again = " AND ".join(f"{cells[i]} = {quote(layout.names[i])}" for i in named)
+            again = " AND ".join(_is_name(cells[i], layout.names[i].strip()) for i in named)
             refused.append(_Fault(f"({again})", " repeats the header", "Delete it."))
         return " OR ".join(skipped), refused
 
@@ -116,3 +116,9 @@ class CsvFile:
 
 def _cells(layout: Layout) -> list[str]:
     return [f"coalesce(c{i}, 'NA')" for i in range(len(layout.names))]
+
+
+def _is_name(cell: str, name: str) -> str:
+    """The header of a file that was appended keeps its byte-order mark, and any quotes after it."""
+    around = quote(' "\ufeff')
+    return f"contains({cell}, {quote(name)}) AND trim({cell}, {around}) = {quote(name)}"

@@ -64,9 +64,9 @@ class Catalog:
         """Return the types that $1, $2 and so on seem to have."""
         return parameter_types(parse(sql))
 
-    def _database(self) -> Database:
+    def _database(self, sql: str) -> Database:
         with self._lock:
-            types = self._session.column_types()
+            types = self._session.column_types(sql)
             if not self._built or self._built[0] != types:
                 self._built = types, Database(*objects(self._session))
             return self._built[1]
@@ -80,7 +80,7 @@ class Catalog:
         name: str,
         settings: Mapping[str, str],
     ) -> Result:
-        database = self._database()
+        database = self._database(sql)
         try:
             translated = translate(sql, parameters, database.names, self._declared)
             rows = action(database, translated.sql, user, name, {**_SETTINGS, **settings})
