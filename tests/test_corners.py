@@ -66,6 +66,8 @@ CASES = {
     "BETWEEN an integer and a float": "SELECT count(*) FROM t "
     "WHERE b::BIGINT + 9007199254740990 BETWEEN 9007199254740993 AND 1e20 * x",
     "a finite value at infinity": "SELECT sum(9 / (x / (b - 1))), sum(exp(-1 / (b - 1))) FROM t",
+    "text in a row": "SELECT count_if((b, '0' || b) IN ((b, b))), "
+    "count_if((b, b::TEXT) IN ((1, 1))) FROM t",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 

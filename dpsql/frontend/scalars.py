@@ -233,6 +233,11 @@ class Scalars:
 
     def _same(self, left: exp.Expr, right: exp.Expr) -> Expr:
         """Compare the fields of two rows, where NULL is a value like any other."""
+        both = [self.lower(left), self.lower(right)]
+        texts = [each for each in both if each.type.kind == "text"]
+        if len(texts) == 1 and not isinstance(texts[0], Constant) and not self._is_null(right):
+            # Unlike outside a row, DuckDB turns the other side into text.
+            return call("is not distinct from", *(casts.written(each, "TEXT") for each in both))
         if not is_constant(right) or self._is_null(right):
             return self._compare("is not distinct from", left, right)
         present = call("not", call("is null", self.lower(left)))
