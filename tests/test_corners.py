@@ -68,6 +68,10 @@ CASES = {
     "a finite value at infinity": "SELECT sum(9 / (x / (b - 1))), sum(exp(-1 / (b - 1))) FROM t",
     "text in a row": "SELECT count_if((b, '0' || b) IN ((b, b))), "
     "count_if((b, b::TEXT) IN ((1, 1))) FROM t",
+    "NaN in a public column": "SELECT sum(least(greatest(v, 0), 9)) "
+    "FROM t, (VALUES (1e0), ('nan')) l(v)",
+    "NaN through a union": "SELECT sum(least(greatest(v, 0), 9)) "
+    "FROM (SELECT sqrt(rate) v FROM p UNION ALL SELECT x FROM p)",
     "chained methods": "SELECT concat(t.word, b).upper().len().count(), (a + 1).sum() FROM t",
 }
 
@@ -227,3 +231,14 @@ def test_patterns_follow_the_columns_collation(collation, tmp_path):
     counts = ", ".join(f"count_if(w {test})" for test in tests)
     with database.connect() as session:
         assert_matches_duckdb(session, database, f"SELECT {counts} FROM t")
+
+
+def test_an_undeclared_key_widens_by_a_constants_type(tmp_path):
+    database = build(
+        tmp_path,
+        "CREATE TABLE t AS SELECT 2000000000 AS n FROM range(9)",
+        "t: {privacy_unit: row, columns: {n: {type: integer}}}",
+    )
+    sql = "SELECT k, count(*) FROM (SELECT n * 1000::BIGINT AS k FROM t) GROUP BY k ORDER BY k"
+    with database.connect() as session:
+        assert_matches_duckdb(session, database, sql)

@@ -22,12 +22,11 @@ from dpsql.frontend.ranges import range_of
 from dpsql.frontend.statement import Statement
 from dpsql.frontend.statistics import bounds
 from dpsql.frontend.within import is_personal
-from dpsql.plan import types
 from dpsql.plan.expr import NULL, Expr
 from dpsql.plan.measurement import Domain, Key, public_domains
 from dpsql.plan.relations import Scan
 from dpsql.postprocess.outputs import GROUPING, Output, Part, Released, key_column, output_column
-from dpsql.postprocess.widths import fits
+from dpsql.postprocess.widths import holding
 from dpsql.syntax import function_name, is_aggregate, is_grouped, own_nodes, to_sql, verbatim
 
 
@@ -110,7 +109,8 @@ class Aggregation:
             )
             parts.append(Part(at, served, () if free else found, selection))
         key_types = tuple(
-            _holding(key_type(expr), key) for expr, key in zip(self._key_nodes, keys, strict=True)
+            holding(key_type(expr), key.domain or ())
+            for expr, key in zip(self._key_nodes, keys, strict=True)
         )
         notes, collations = tuple(self._notes), tuple(e.type.collation for e in self._key_nodes)
         return Released(
@@ -246,14 +246,6 @@ class Aggregation:
             if zero
             else column
         )
-
-
-def _holding(name: str, key: Key) -> str:
-    """Return an integer type, or a wider one where the key's public values would overflow it."""
-    usual = types.INTEGERS.get(name)
-    if usual and key.domain and not all(fits(int(key.domain[end] or 0), usual) for end in (0, -1)):
-        return key.expr.type.name
-    return name
 
 
 def _default_name(item: exp.Expr) -> exp.Expr | None:

@@ -54,6 +54,7 @@ class Known(NamedTuple):
     range: Range = Range()
     values: tuple[Constant, ...] | None = None
     or_null: bool = False
+    escapes: bool = False  # whether it may be NaN or infinite, which the range leaves out
 
     def either(self, other: "Known") -> "Known":
         listed = self.values is not None and other.values is not None
@@ -62,7 +63,8 @@ class Known(NamedTuple):
 
     def both(self, other: "Known") -> "Known":
         overlap = other.range.within(self.range)
-        return Known(overlap, self.values or other.values, self.or_null and other.or_null)
+        or_null, escapes = self.or_null and other.or_null, self.escapes or other.escapes
+        return Known(overlap, self.values or other.values, or_null, escapes)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from functools import cache
 from dpsql.frontend.context import Context
 from dpsql.frontend.domains import key_for
 from dpsql.frontend.facts import Facts, Known, Range, point
-from dpsql.frontend.ranges import may_be_null, range_of
+from dpsql.frontend.ranges import escapes, may_be_null, range_of
 from dpsql.frontend.rows import Lister, Rows, all_of
 from dpsql.plan.expr import TRUE, Column, Constant, Expr, columns
+from dpsql.plan.functions import call
 from dpsql.plan.measurement import Domain, Key, KeyValue
 from dpsql.plan.ownership import equalities, plain
 from dpsql.plan.reductions import COUNTS, PICKS, SHARES, Reduction
@@ -40,6 +41,9 @@ def facts_for(context: Context, rows: Rows, exprs: Sequence[Expr], listing: bool
             ]
             # With no rows, any finite range will do.
             known = known._replace(range=Range(ends[0] or Fraction(0), ends[1] or Fraction(0)))
+        if source and column.type.kind == "float":
+            finite = context.public.distinct(source, [call("isfinite", column)])
+            known = known._replace(escapes=(False,) in (finite or ()))
         if listing and known.values is None:
             found = rows.listers[column]() if column in rows.listers else None
             if source and (listed := context.public.distinct(source, [column])) is not None:
@@ -107,7 +111,7 @@ def lister(context: Context, rows: Rows, expr: Expr) -> Lister:
 def known_of(context: Context, rows: Rows, expr: Expr) -> Known:
     facts = facts_for(context, rows, [expr])
     span = Range() if expr.type.kind == "text" else range_of(expr, facts)
-    return Known(span, or_null=may_be_null(expr, facts))
+    return Known(span, or_null=may_be_null(expr, facts), escapes=escapes(expr, facts))
 
 
 def known_after(context: Context, rows: Rows, reduction: Reduction, may_be_empty: bool) -> Known:
@@ -128,7 +132,8 @@ def known_after(context: Context, rows: Rows, reduction: Reduction, may_be_empty
         low, high = low * most if low < 0 else low, high * most if high > 0 else high
     elif name.startswith(("var", "stddev")) and low <= high:
         low, high, or_null = Fraction(0), (high - low) ** (2 if "var" in name else 1), True
-    return Known(Range(low, high), or_null=or_null or name in ("lag", "lead"))
+    or_null = or_null or name in ("lag", "lead")
+    return Known(Range(low, high), or_null=or_null, escapes=known.escapes)
 
 
 def with_columns(

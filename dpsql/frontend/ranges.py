@@ -7,7 +7,17 @@ from datetime import datetime, timedelta
 from fractions import Fraction
 from functools import reduce
 
-from dpsql.frontend.facts import EMPTY, Facts, Point, Range, constant, point, snapped, spacing
+from dpsql.frontend.facts import (
+    EMPTY,
+    Facts,
+    Known,
+    Point,
+    Range,
+    constant,
+    point,
+    snapped,
+    spacing,
+)
 from dpsql.plan.expr import Call, Constant, Expr, columns, number
 from dpsql.plan.functions import call
 from dpsql.plan.functions.dates import DAY, FINE_UNITS, UNIT_SECONDS, Span
@@ -115,7 +125,7 @@ def may_be_skipped(argument: Expr, facts: Facts) -> bool:
     """Return whether a sum or a mean may meet NULL, or NaN, which counts as NULL."""
     if isinstance(argument, Call) and argument.name == "least":
         return all(may_be_skipped(arg, facts) for arg in argument.args)
-    return may_be_null(argument, facts) or _escapes(argument, facts)
+    return may_be_null(argument, facts) or escapes(argument, facts)
 
 
 def _natural(expr: Expr, facts: Facts) -> Range:
@@ -154,7 +164,7 @@ def _natural(expr: Expr, facts: Facts) -> Range:
     )
     found = rule(expr, ranges)
     operands = expr.args[-1:] if expr.name in ("/", "//") else expr.args
-    if expr.name in _AT_INFINITY and any(_escapes(arg, facts) for arg in operands):
+    if expr.name in _AT_INFINITY and any(escapes(arg, facts) for arg in operands):
         return found.hull(_between(*_AT_INFINITY[expr.name]))
     return found
 
@@ -173,7 +183,7 @@ def _choice(expr: Call, ranges: list[Range], facts: Facts) -> Range:
     every = reduce(Range.hull, ranges)
     # least and greatest skip NULLs, so only a value that is never NULL caps the others.
     pairs = zip(expr.args, ranges, strict=True)
-    sure = [r for arg, r in pairs if not (may_be_null(arg, facts) or _escapes(arg, facts))]
+    sure = [r for arg, r in pairs if not (may_be_null(arg, facts) or escapes(arg, facts))]
     if expr.name == "least" and sure:
         return Range(every.low, min(r.high for r in sure))
     if expr.name == "greatest" and sure:
@@ -181,23 +191,25 @@ def _choice(expr: Call, ranges: list[Range], facts: Facts) -> Range:
     return every
 
 
-def _escapes(expr: Expr, facts: Facts) -> bool:
+def escapes(expr: Expr, facts: Facts) -> bool:
     """Return whether a value may be NaN or infinite on rows within their bounds, which its
     range leaves out."""
     if expr.type.kind != "float":
         return False
+    if isinstance(expr, Constant):
+        return expr.text is not None and point(expr) is None
     if not isinstance(expr, Call):
-        return isinstance(expr, Constant) and expr.text is not None and point(expr) is None
+        return facts.implied.get(expr, Known()).escapes
     if expr.name in _DEFINED and not _DEFINED[expr.name](range_of(expr.args[-1], facts)):
         return True
     if expr.name == "case":
-        return any(_escapes(*branch) for branch in branches(expr, facts))
+        return any(escapes(*branch) for branch in branches(expr, facts))
     # An operand with no bound may be NaN, or an infinity that gives NaN, which is above all else.
     floats = (range_of(arg, facts) for arg in expr.args if arg.type.kind == "float")
     unbounded = expr.name != "least" and not all(each.finite for each in floats)
     if unbounded and range_of(expr, facts).high < math.inf:
         return True
-    return any(_escapes(arg, facts) for arg in expr.args)
+    return any(escapes(arg, facts) for arg in expr.args)
 
 
 def _sum(a: Range, b: Range) -> Range:

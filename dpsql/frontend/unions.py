@@ -44,7 +44,8 @@ def union(context: Context, node: exp.SetOperation, found: Sequence[Rows | None]
     implied, listers = {}, {}
     for column, *exprs in zip(columns, *values, strict=True):
         a, b = (known_of(context, side, expr) for side, expr in zip(sides, exprs, strict=True))
-        implied[column] = Known(a.range.hull(b.range), or_null=a.or_null or b.or_null)
+        or_null, escapes = a.or_null or b.or_null, a.escapes or b.escapes
+        implied[column] = Known(a.range.hull(b.range), None, or_null, escapes)
         listers[column] = _either(
             *(lister(context, s, e) for s, e in zip(sides, exprs, strict=True))
         )

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import repeat
 from typing import Any
@@ -21,7 +21,7 @@ from dpsql.postprocess.margins import Ends, NoInterval
 from dpsql.postprocess.outputs import GROUPING, Released, key_column, output_column
 from dpsql.postprocess.stages import Supplier
 from dpsql.postprocess.tables import Table, released_table
-from dpsql.postprocess.widths import as_described
+from dpsql.postprocess.widths import as_described, holding
 from dpsql.sandbox import Rejected, Rows, Sandbox
 from dpsql.syntax import function_name, is_aggregate, to_sql
 
@@ -113,7 +113,12 @@ def prepare(tree: exp.Expr, released: list[Released], header: Rows, sandbox: San
 
 def run_on(sql: str, released: list[Released], tables: list[Table], sandbox: Sandbox) -> Rows:
     arrays = {f"{r.name}_cells": _arrays(t) for r, t in zip(released, tables, strict=True)}
-    return sandbox.run(_with_tables(sql, released), arrays)
+    # Keys that passed a threshold are known only now.
+    widened = [
+        replace(r, key_types=tuple(map(holding, r.key_types, t.keys)))
+        for r, t in zip(released, tables, strict=True)
+    ]
+    return sandbox.run(_with_tables(sql, widened), arrays)
 
 
 def describe_on(sql: str, released: list[Released], sandbox: Sandbox) -> Rows:

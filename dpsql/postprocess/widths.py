@@ -1,10 +1,12 @@
 """Give a result's exact numbers the types that DuckDB gives them. Ours may be wider."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from dpsql.plan import types
+from dpsql.plan.measurement import KeyValue
 from dpsql.plan.types import Type
 from dpsql.sandbox import Rows
 
@@ -18,6 +20,16 @@ def fits(value: int | Decimal, of: Type) -> bool:
     if of.kind == "integer":
         return -of.limit <= value < of.limit
     return bool(-of.limit <= Fraction(value) * 10**of.scale <= of.limit)
+
+
+def holding(name: str, keys: Iterable[KeyValue]) -> str:
+    """Return a key's type, or the next integer type that holds all its values."""
+    if name not in types.INTEGERS:
+        return name
+    values = [int(key) for key in keys if key is not None]
+    ends = min(values, default=0), max(values, default=0)
+    wider = [of for of in types.INTEGERS.values() if of.limit >= types.INTEGERS[name].limit]
+    return next((of.name for of in wider if all(fits(end, of) for end in ends)), "HUGEINT")
 
 
 def as_described(header: Rows, computed: list[str], rows: list[tuple[Any, ...]]) -> Rows:
