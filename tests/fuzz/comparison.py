@@ -98,8 +98,8 @@ class _Cells:
             return found == 0
         if isinstance(wanted, float) and not math.isfinite(wanted) and _SKIPS_NAN.match(name):
             return found is None or math.isfinite(found)
-        if found is None and "/" in name and isinstance(wanted, float):  # by a noisy 0
-            return not math.isfinite(wanted)
+        if found is None and "/" in name and repr(wanted) in ("nan", "inf", "-inf"):
+            return True  # divided by a noisy 0
         flat = wanted == 1 and found is None and name.startswith("regr_r2")
         if RATIO.match(name) and (flat or wanted is None or wanted != wanted):
             return True  # 0 / 0, to which any noise gives a value

@@ -19,7 +19,7 @@ from fuzz.queries import Query
 
 # In the relations of `crowds` rows may tie, and DuckDB's own answer is then one of many.
 _TIES = re.compile(
-    r"\b((first|last|any_value|arg_max|first_value|last_value|lag)\((v|x|town|plan)\b"
+    r"(?i)\b((first|last|any_value|arg_max|first_value|last_value|lag)\((v|x|town|plan)\b"
     r"|(ntile\(2\)|row_number\(\)) OVER \(PARTITION BY [^)]*(plan|v DESC|town|x)\)|b\.v LIMIT 1)"
 )
 _EXTREME = re.compile(r"\d{10}|\d{5}-|\(BC\)|inf|nan|e\+\d\d")
@@ -37,7 +37,7 @@ def excuse(
     query: Query, found: Result, bench: Bench, reference: duckdb.DuckDBPyConnection
 ) -> str | None:
     """Return the difference from DuckDB, of those that the docs list, that a query meets."""
-    if _TIES.search(query.sql):
+    if _TIES.search(to_sql(parse(query.sql).tree)):
         return "ties"
     if "~" in query.sql and UNSIGNED.search(query.sql):
         return "unsigned integers"
