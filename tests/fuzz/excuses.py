@@ -1,19 +1,21 @@
-"""The documented reasons why an answer with negligible noise is not DuckDB's."""
+"""The known reasons why an answer with negligible noise is not DuckDB's."""
 
 import copy
 import re
 from decimal import Decimal
+from functools import partial
 
 import duckdb
 from expressions import Bench
 from sqlglot import exp
+from support import seeded
 
-from dpsql import Result
+from dpsql import Result, Session
 from dpsql.dialects.duckdb import sql as lowered_sql
 from dpsql.frontend.statement import parse
 from dpsql.plan import types
 from dpsql.sandbox import Rows
-from dpsql.syntax import to_sql
+from dpsql.syntax import to_sql, verbatim
 from fuzz.comparison import RATIO, UNSIGNED, difference, exact
 from fuzz.queries import Query
 
@@ -23,8 +25,6 @@ _TIES = re.compile(
     r"|(ntile\(2\)|row_number\(\)) OVER \(PARTITION BY [^)]*(plan|v DESC|town|x)\)|b\.v LIMIT 1)"
 )
 _EXTREME = re.compile(r"\d{10}|\d{5}-|\(BC\)|inf|nan|e\+\d\d")
-_LEAST_VARIANCE = """CREATE TEMP MACRO IF NOT EXISTS _least_variance(y, x)
-    AS least(regr_sxx(y, x), regr_syy(y, x)) / regr_count(y, x)"""
 _FLOAT_SUM = re.compile(r"(?i)\b(sum|avg)\(((?:\w\.)?[xy])\)")
 _RANK_OF_DATES = re.compile(
     r"(?i)(median|min|max|quantile\w*|percentile.*ORDER BY)\W+(DISTINCT )?born"
@@ -36,8 +36,8 @@ _IDS = ("who", "ord", "item")
 def excuse(
     query: Query, found: Result, bench: Bench, reference: duckdb.DuckDBPyConnection
 ) -> str | None:
-    """Return the difference from DuckDB, of those that the docs list, that a query meets."""
-    if _TIES.search(to_sql(parse(query.sql).tree)):
+    """Return the difference from DuckDB that a query meets: one that the docs list, or its own."""
+    if _TIES.search(f"{query.sql} {to_sql(parse(query.sql).tree)}"):
         return "ties"
     if "~" in query.sql and UNSIGNED.search(query.sql):
         return "unsigned integers"
@@ -49,10 +49,10 @@ def excuse(
         return "coarse bins"
     if _groups_by_a_null_id(query.sql, reference):
         return "a NULL id"
+    if _agrees_unoptimised(query, found, reference):
+        return "a fault of DuckDB's optimiser"
     if _agrees_on_decimals(query, found, reference):
         return "floats added as decimals"
-    if _is_nearly_flat(query.sql, reference):
-        return "a variance within the noise"
     for node in parse(query.sql).tree.find_all(exp.Condition, exp.AtTimeZone):
         if not isinstance(node, exp.Column | exp.Paren) and _gives_up(node, bench, reference):
             return "extreme values"
@@ -93,6 +93,14 @@ def _groups_by_a_null_id(sql: str, reference: duckdb.DuckDBPyConnection) -> bool
     return False
 
 
+def _agrees_unoptimised(query: Query, found: Result, reference: duckdb.DuckDBPyConnection) -> bool:
+    """DuckDB's optimiser drops the total of ROLLUP over a constant, where there is a HAVING."""
+    reference.execute("PRAGMA disable_optimizer")
+    wanted = exact(reference, query.sql)
+    reference.execute("PRAGMA enable_optimizer")
+    return bool(wanted) and not difference(query, found, wanted)
+
+
 def _agrees_on_decimals(query: Query, found: Result, reference: duckdb.DuckDBPyConnection) -> bool:
     """Sums of floats that differ in the last digit are different keys."""
     sql, sums = _FLOAT_SUM.subn(r"\1(\2::DECIMAL(28,12))", query.sql)
@@ -102,18 +110,28 @@ def _agrees_on_decimals(query: Query, found: Result, reference: duckdb.DuckDBPyC
     return not difference(query, found, Rows(found.columns, found.types, rows))
 
 
-def _is_nearly_flat(sql: str, reference: duckdb.DuckDBPyConnection) -> bool:
-    """Return whether a correlation or a slope divides by a variance that noise can hide."""
-    tree = parse(sql).tree
-    ratios = [node for node in tree.find_all(exp.Anonymous) if RATIO.match(node.name)]
-    for node in ratios:
-        node.set("this", "_least_variance")
-    try:
-        reference.execute(_LEAST_VARIANCE)
-        rows = reference.execute(to_sql(tree)).fetchall() if ratios else []
-    except duckdb.Error:
+def is_lost_in_noise(query: Query, found: Result, session: Session, epsilon: float) -> bool:
+    """A correlation or a regression has no interval to say how much noise is left. So draw it
+    again, and look at the variances that it divides by."""
+    if not RATIO.search(query.sql):
         return False
-    return any(isinstance(value, float) and 0 < value < 1e-6 for row in rows for value in row)
+    ask = partial(session.query, epsilon=epsilon, fresh=True)
+    with seeded("again"):
+        if difference(query, ask(query.sql), Rows(found.columns, found.types, found.rows)):
+            return True
+        for side in (0, 1):
+            tree = parse(query.sql).tree
+            for node in list(tree.find_all(exp.Anonymous)):
+                if RATIO.match(node.name):
+                    own, other = (to_sql(node.expressions[i]) for i in (side, 1 - side))
+                    node.set("this", "var_pop")
+                    node.set("expressions", [verbatim(f"if(({other}) IS NULL, NULL, {own})")])
+            variances = ask(to_sql(tree))
+            asked = [i for i, name in enumerate(variances.columns) if "IS NULL" in name]
+            ends = [row[i] for row in variances.intervals for i in asked if row[i]]
+            if any(low < 100 * (high - low) for low, high in ends):
+                return True
+    return False
 
 
 def _gives_up(node: exp.Expr, bench: Bench, reference: duckdb.DuckDBPyConnection) -> bool:

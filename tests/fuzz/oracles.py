@@ -9,10 +9,9 @@ from support import HUGE, Database, seeded
 
 from dpsql import QueryRefused, Result, Session
 from dpsql.errors import Error, QueryFailed
-from dpsql.sandbox import Rows
-from fuzz.comparison import RATIO, difference, exact, unwidened
+from fuzz.comparison import difference, exact, unwidened
 from fuzz.databases import Pair
-from fuzz.excuses import excuse
+from fuzz.excuses import excuse, is_lost_in_noise
 from fuzz.queries import Query
 
 
@@ -60,20 +59,10 @@ class Judge:
         if found.startswith("rows") and (
             why := excuse(query, smaller, self._bench, self._reference)
         ):
-            return Verdict(f"unlike DuckDB as documented ({why})")
-        if (
-            found.startswith("rows")
-            and RATIO.search(query.sql)
-            and self._is_noisy(query, epsilon, smaller)
-        ):
-            return Verdict("unlike DuckDB as documented (a ratio that noise moves)")
+            return Verdict(f"unlike DuckDB for a known reason ({why})")
+        if found.startswith("rows") and is_lost_in_noise(query, smaller, self.sessions[0], epsilon):
+            return Verdict("unlike DuckDB for a known reason (a ratio that noise moves)")
         return Verdict("answered", f"unlike DuckDB in {found}")
-
-    def _is_noisy(self, query: Query, epsilon: float, first: Result) -> bool:
-        """A regression has no interval to say how much noise is left, so draw it again."""
-        with seeded("again"):
-            second = self.sessions[0].query(query.sql, epsilon=epsilon, fresh=True)
-        return bool(difference(query, second, Rows(first.columns, first.types, first.rows)))
 
     def close(self) -> None:
         for each in (*self.sessions, self._reference):
