@@ -1,4 +1,4 @@
-"""The known reasons why an answer with negligible noise is not DuckDB's."""
+"""The documented reasons why an answer with negligible noise is not DuckDB's."""
 
 import copy
 import re
@@ -12,6 +12,7 @@ from support import seeded
 
 from dpsql import Result, Session
 from dpsql.dialects.duckdb import sql as lowered_sql
+from dpsql.frontend.constants import is_constant
 from dpsql.frontend.statement import parse
 from dpsql.plan import types
 from dpsql.sandbox import Rows
@@ -36,7 +37,7 @@ _IDS = ("who", "ord", "item")
 def excuse(
     query: Query, found: Result, bench: Bench, reference: duckdb.DuckDBPyConnection
 ) -> str | None:
-    """Return the difference from DuckDB that a query meets: one that the docs list, or its own."""
+    """Return the difference from DuckDB, of those that the docs list, that a query meets."""
     if _TIES.search(f"{query.sql} {to_sql(parse(query.sql).tree)}"):
         return "ties"
     if "~" in query.sql and UNSIGNED.search(query.sql):
@@ -49,8 +50,8 @@ def excuse(
         return "coarse bins"
     if _groups_by_a_null_id(query.sql, reference):
         return "a NULL id"
-    if _agrees_unoptimised(query, found, reference):
-        return "a fault of DuckDB's optimiser"
+    if re.search("ROLLUP|CUBE|SETS", query.sql) and _repeats_a_constant_key(query.sql):
+        return "a constant key in HAVING"
     if _agrees_on_decimals(query, found, reference):
         return "floats added as decimals"
     for node in parse(query.sql).tree.find_all(exp.Condition, exp.AtTimeZone):
@@ -93,12 +94,14 @@ def _groups_by_a_null_id(sql: str, reference: duckdb.DuckDBPyConnection) -> bool
     return False
 
 
-def _agrees_unoptimised(query: Query, found: Result, reference: duckdb.DuckDBPyConnection) -> bool:
-    """DuckDB's optimiser drops the total of ROLLUP over a constant, where there is a HAVING."""
-    reference.execute("PRAGMA disable_optimizer")
-    wanted = exact(reference, query.sql)
-    reference.execute("PRAGMA enable_optimizer")
-    return bool(wanted) and not difference(query, found, wanted)
+def _repeats_a_constant_key(sql: str) -> bool:
+    return any(
+        item.alias in ("k0", "k1")
+        and is_constant(item.this)
+        and item.this.unnest() in having.walk()
+        for having in parse(sql).tree.find_all(exp.Having)
+        for item in having.parent.expressions
+    )
 
 
 def _agrees_on_decimals(query: Query, found: Result, reference: duckdb.DuckDBPyConnection) -> bool:

@@ -59,9 +59,9 @@ class Judge:
         if found.startswith("rows") and (
             why := excuse(query, smaller, self._bench, self._reference)
         ):
-            return Verdict(f"unlike DuckDB for a known reason ({why})")
+            return Verdict(f"unlike DuckDB as documented ({why})")
         if found.startswith("rows") and is_lost_in_noise(query, smaller, self.sessions[0], epsilon):
-            return Verdict("unlike DuckDB for a known reason (a ratio that noise moves)")
+            return Verdict("unlike DuckDB as documented (a ratio that noise moves)")
         return Verdict("answered", f"unlike DuckDB in {found}")
 
     def close(self) -> None:
