@@ -13,7 +13,7 @@ from fractions import Fraction
 from dpsql.dialects.duckdb import key_sql, sql
 from dpsql.frontend.casts import decimal_type
 from dpsql.frontend.facts import Facts, Range, snapped, spacing
-from dpsql.frontend.patterns import foldings
+from dpsql.frontend.patterns import folded
 from dpsql.frontend.ranges import branches, may_be_null, range_of, rounding_step
 from dpsql.plan import types
 from dpsql.plan.expr import FALSE, NULL, TRUE, Call, Column, Constant, Expr, columns, string
@@ -64,11 +64,9 @@ def one_spelling(expr: Expr, facts: Facts) -> Expr:
     if listed := facts.values(expr):
         pairs = (part for value in listed for part in (call("=", expr, value), value))
         return call("case", *pairs, NULL)
-    folded = expr
-    for function in foldings(expr):
-        folded = call(function, folded)
-    assert isinstance(folded, Call)
-    return replace(folded, type=types.text(folded.type.limit))
+    spelling = folded(expr)
+    assert isinstance(spelling, Call)
+    return replace(spelling, type=types.text(spelling.type.limit))
 
 
 def _plain_domain(expr: Expr, facts: Facts) -> tuple[KeyValue, ...] | None:

@@ -40,9 +40,13 @@ def glob(value: Expr, pattern: str) -> Expr:
 
 def _matches(value: Expr, regexp: str) -> Expr:
     """A regular expression ignores collations, so the value is folded as the pattern has been."""
+    return call("regexp_full_match", folded(value), string(regexp), string("s"))
+
+
+def folded(value: Expr) -> Expr:
     for function in foldings(value):
         value = call(function, value)
-    return call("regexp_full_match", value, string(regexp), string("s"))
+    return value
 
 
 def foldings(value: Expr) -> list[str]:
